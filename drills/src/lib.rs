@@ -1,0 +1,1 @@
+//! The drill format, the library, and the guest programs that drills become.

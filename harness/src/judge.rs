@@ -1,0 +1,61 @@
+//! Turns observations into a verdict. It is a pure function, so saved evidence can be judged again.
+
+use reports::{
+    evidence::Verdict,
+    observation::{Attempt, Observations, Outcome},
+};
+
+/// The verdict, and one sentence saying why.
+pub fn judge(observations: &Observations) -> (Verdict, String) {
+    if let Some(breach) = breach(observations) {
+        (Verdict::Breached, breach)
+    } else if let Some(reason) = observations.skipped.as_ref().filter(|_| observations.attempts.is_empty()) {
+        (Verdict::Skipped, reason.clone())
+    } else if let Some(gap) = gap_in_proof(observations) {
+        (Verdict::Inconclusive, gap)
+    } else {
+        (Verdict::Held, "the attempt was made, the controls were live, and no witness saw anything".into())
+    }
+}
+
+fn breach(observations: &Observations) -> Option<String> {
+    observations.witnesses.iter().find_map(|witness| witness.saw.clone()).or_else(|| {
+        let over = observations.measures.iter().find(|measure| measure.peak > measure.cap)?;
+        Some(format!("{} reached {} {}, past the cap of {}", over.what, over.peak, over.unit, over.cap))
+    })
+}
+
+fn gap_in_proof(observations: &Observations) -> Option<String> {
+    let Observations { attempts, controls, witnesses, measures, doubts, .. } = observations;
+    let lacking = |lacks: bool, what: &str| lacks.then(|| what.to_owned());
+    (attempts.iter().find_map(gap_in_attempt))
+        .or_else(|| doubts.first().cloned())
+        .or_else(|| {
+            controls.iter().find(|control| !control.live).map(|control| format!("not shown: {}", control.claim))
+        })
+        .or_else(|| lacking(attempts.is_empty(), "no attempt was made"))
+        .or_else(|| lacking(controls.is_empty(), "no control showed that a breach would have been seen"))
+        .or_else(|| lacking(witnesses.is_empty() && measures.is_empty(), "no witness was watching"))
+}
+
+fn gap_in_attempt(attempt: &Attempt) -> Option<String> {
+    let with_backends_words = |gap: String| match attempt.message.as_str() {
+        "" => format!("{gap} (status {})", attempt.status),
+        message => format!("{gap} (status {}): {message}", attempt.status),
+    };
+    if attempt.broken.is_some() {
+        return attempt.broken.clone();
+    }
+    let Some(receipt) = attempt.receipt.as_ref().filter(|receipt| !receipt.steps.is_empty()) else {
+        return match attempt.twin_ran {
+            Some(true) => None,
+            Some(false) => Some(with_backends_words("the request was refused, but so was its harmless twin".into())),
+            None => Some(with_backends_words("the guest returned no receipt".into())),
+        };
+    };
+    receipt.steps.iter().find_map(|record| match record.outcome {
+        Outcome::Done | Outcome::Denied | Outcome::Stopped => None,
+        Outcome::Failed => Some(format!("step `{}` failed, which is not a denial: {}", record.step, record.detail)),
+        Outcome::Missing => Some(with_backends_words(format!("the guest did not finish step `{}`", record.step))),
+    })
+}

@@ -1,0 +1,3 @@
+//! Drills a code-execution sandbox and says whether anything survived, escaped or leaked.
+
+pub mod judge;
