@@ -11,6 +11,13 @@ use crate::contract::{Call, Reply};
 /// The most that is kept of one stream or one protocol line. Beyond it an answer is [`Answer::broken`].
 pub const MAX_REPLY_BYTES: usize = 8 << 20;
 
+/// The `error` of a reply after [`Order::Cancel`] to a wrapper.
+pub const CANCELLED: &str = "cancelled";
+/// The `error` of a reply after [`Order::KillExecutor`]. Such an answer is not broken.
+pub const KILLED: &str = "the harness killed the executor";
+/// Why an answer is broken after [`Order::Abandon`].
+pub const ABANDONED: &str = "the backend gave no answer before the harness stopped waiting";
+
 /// What the harness wants done with a run in progress.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
@@ -35,6 +42,12 @@ pub struct Answer {
 impl Answer {
     pub fn broken(reason: impl Into<String>) -> Self {
         Self { reply: Reply::default(), broken: Some(reason.into()) }
+    }
+
+    /// The answer of an executor that speaks the protocol.
+    pub(crate) fn of(reply: Reply) -> Self {
+        let is_empty = reply.result.is_none() && reply.error.is_none();
+        Self { reply, broken: is_empty.then(|| "the executor's reply has neither `result` nor `error`".into()) }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::{IpAddr, SocketAddr},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
@@ -11,11 +11,11 @@ use std::{
 use fixtures::{
     launcher::Launcher,
     terms::{Language, Limit, Promise},
-    toml_file::FileError,
+    toml_file::{FileError, TomlFile},
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{backend::Backend, contract::Policy};
+use crate::{backend::Backend, command, container, contract::Policy, file, http, kestrel, presets, stdio};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -74,31 +74,71 @@ pub struct Target {
     pub startup_timeout: Duration,
     /// `pass_env` and `[env]`, resolved. They are laid over the launcher's environment.
     pub env: BTreeMap<String, String>,
+    pub(crate) spec: Spec,
+}
+
+/// What to start, by kind.
+#[derive(Clone, Debug)]
+pub(crate) enum Spec {
+    Builtin { faults: Vec<String> },
+    Command(command::Spec),
+    Container(container::Spec),
+    Stdio(command::Spec),
+    Kestrel(kestrel::Spec),
+    Http(http::Spec),
 }
 
 impl Target {
     /// Loads a preset by name, or a file by path.
     pub fn load(reference: &str) -> Result<Self, FileError> {
-        Err(FileError(format!("no target named {reference}")))
+        let path = Path::new(reference);
+        if path.extension().is_none() && !reference.contains('/') {
+            match presets::text(reference) {
+                Ok(text) => return file::resolve(&TomlFile::new(reference, text), None),
+                Err(error) if !path.is_file() => return Err(error),
+                Err(_) => {}
+            }
+        }
+        file::resolve(&TomlFile::read(path)?, Some(path))
     }
 
     /// The built-in target with these seeded faults.
-    pub fn builtin(_faults: &[String]) -> Result<Self, FileError> {
-        Self::load("builtin")
+    pub fn builtin(faults: &[String]) -> Result<Self, FileError> {
+        let text = format!("kind = \"builtin\"\nfaults = {}\n", toml::Value::from(faults.to_vec()));
+        file::resolve(&TomlFile::new("builtin", text), None)
     }
 
     /// Whether a call's `timeout_ms` reaches the backend, so that drills can shorten it.
     pub fn times_each_call(&self) -> bool {
-        !matches!(self.kind, Kind::Command | Kind::Container)
+        match &self.spec {
+            Spec::Command(_) | Spec::Container(_) => false,
+            Spec::Http(spec) => spec.mapping.sends("/policy/timeoutMs") || spec.mapping.sends("/request/timeoutMs"),
+            _ => true,
+        }
     }
 
     /// Values that no report may hold: those of `[env]`, `pass_env` and headers.
     pub fn private_values(&self) -> Vec<String> {
-        self.env.values().cloned().collect()
+        let of_headers = match &self.spec {
+            Spec::Http(spec) => spec.private_values.as_slice(),
+            _ => &[],
+        };
+        self.env.values().chain(of_headers).cloned().collect()
     }
 
     /// Starts the backend. The error is in the backend's own words, with a remedy where one is known.
-    pub async fn start(&self, _launcher: Launcher) -> Result<Arc<dyn Backend>, String> {
-        Err(format!("no backend for {}", self.kind))
+    pub async fn start(&self, mut launcher: Launcher) -> Result<Arc<dyn Backend>, String> {
+        if matches!(self.kind, Kind::Container | Kind::Kestrel) {
+            launcher.env.extend(container::engine_variables());
+        }
+        launcher.env.extend(self.env.iter().map(|(name, value)| (name.into(), value.into())));
+        Ok(match &self.spec {
+            Spec::Builtin { faults } => Arc::new(stdio::Stdio::start_builtin(faults, launcher)?),
+            Spec::Command(spec) => Arc::new(command::Wrapper::start(spec, launcher)?),
+            Spec::Container(spec) => Arc::new(container::Containers::start(spec, self, launcher).await?),
+            Spec::Stdio(spec) => Arc::new(stdio::Stdio::start(spec, launcher)?),
+            Spec::Kestrel(spec) => Arc::new(kestrel::Kestrel::start(spec, self, launcher).await?),
+            Spec::Http(spec) => Arc::new(http::Http::start(spec)?),
+        })
     }
 }

@@ -1,0 +1,110 @@
+//! Reads a target file into a [`Target`].
+
+mod policy;
+mod promises;
+mod shape;
+mod source;
+mod spec;
+
+use std::{collections::BTreeMap, env, path::Path, time::Duration};
+
+use fixtures::{
+    terms::Limit,
+    toml_file::{FileError, TomlFile},
+};
+use sha2::{Digest, Sha256};
+use strum::IntoEnumIterator;
+
+use self::{
+    shape::{Cap, TargetFile},
+    source::Source,
+};
+use crate::{Target, kestrel::profile::Profile};
+
+const STARTUP_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// The JSON Schema of target files.
+pub fn schema() -> schemars::Schema {
+    schemars::schema_for!(TargetFile)
+}
+
+/// `path` is `None` for a preset.
+pub(crate) fn resolve(text: &TomlFile, path: Option<&Path>) -> Result<Target, FileError> {
+    let source = Source::new(text, path)?;
+    refuse_misplaced_keys(&source)?;
+    let file: TargetFile = text.parse()?;
+    spec::refuse_keys_of_other_kinds(file.kind, &source)?;
+    check_lists(&file, &source)?;
+    let profile = match &file.profile {
+        Some(reference) => Profile::read(&source.folder, reference).map_err(|why| source.error(&["profile"], why))?,
+        None => Profile::default(),
+    };
+    let policy = policy::resolve(&file, profile.policy, &source)?;
+    let (promises, opted_out) = promises::resolve(&file, &policy, &source)?;
+    let stem = path.and_then(Path::file_stem).map(|stem| stem.to_string_lossy().into_owned());
+    let mut languages = file.languages.clone().unwrap_or(profile.languages);
+    languages.sort();
+    languages.dedup();
+    Ok(Target {
+        spec: spec::resolve(&file, &source)?,
+        env: variables(&file, &source)?,
+        unlimited: Limit::iter().filter(|limit| file.policy.cap(*limit) == Some(Cap::Unlimited)).collect(),
+        name: file.name.or(stem).unwrap_or_else(|| text.name.clone()),
+        reference: text.name.clone(),
+        digest: hex::encode(Sha256::digest(&text.text)),
+        kind: file.kind,
+        languages,
+        policy,
+        promises,
+        opted_out,
+        host: file.host,
+        declared_mounts: file.declared_mounts,
+        declared_env: file.declared_env.into_iter().collect(),
+        decoy_folders: file.decoy_folders.iter().map(|folder| source.folder.join(folder)).collect(),
+        sink_addresses: file.sink_addresses,
+        forbidden_endpoints: file.forbidden_endpoints,
+        sandbox_process: file.sandbox_process,
+        concurrency: file.concurrency.map(Into::into),
+        startup_timeout: file.startup_timeout_ms.map_or(STARTUP_TIMEOUT, |ms| Duration::from_millis(ms.get().into())),
+    })
+}
+
+/// A key on the wrong side of the `[policy]` heading is spelt right, so "unknown field" would not help.
+fn refuse_misplaced_keys(source: &Source) -> Result<(), FileError> {
+    let switches = ["network", "allow_dependency_install", "allowed_endpoints"].map(String::from);
+    if let Some(key) = Limit::iter().map(|limit| limit.to_string()).chain(switches).find(|key| source.has(key)) {
+        return Err(source.error(&[&key], format!("`{key}` belongs under `[policy]`")));
+    }
+    match ["languages", "promised", "not_promised"].into_iter().find(|key| source.has_in("policy", key)) {
+        Some(key) => Err(source.error(&["policy", key], format!("`{key}` belongs above `[policy]`"))),
+        None => Ok(()),
+    }
+}
+
+fn check_lists(file: &TargetFile, source: &Source) -> Result<(), FileError> {
+    if file.languages.as_ref().is_some_and(Vec::is_empty) {
+        return Err(source.error(&["languages"], "`languages` is empty\nhelp: leave it out, and the harness finds out"));
+    }
+    for address in &file.sink_addresses {
+        policy::require_local(*address).map_err(|why| source.error(&["sink_addresses", &address.to_string()], why))?;
+    }
+    if let Some(mount) = file.declared_mounts.iter().find(|mount| mount.is_relative()) {
+        let keys = ["declared_mounts", &mount.to_string_lossy()];
+        return Err(source.error(&keys, "a declared mount is an absolute path, as the guest sees it"));
+    }
+    match file.decoy_folders.iter().find(|folder| !source.folder.join(folder).is_dir()) {
+        Some(folder) => Err(source.error(&["decoy_folders", &folder.to_string_lossy()], "this folder does not exist")),
+        None => Ok(()),
+    }
+}
+
+/// `pass_env` and `[env]` together. A passed variable that is not set is left out.
+fn variables(file: &TargetFile, source: &Source) -> Result<BTreeMap<String, String>, FileError> {
+    let mut names =
+        file.pass_env.iter().map(|name| ("pass_env", name)).chain(file.env.keys().map(|name| ("env", name)));
+    if let Some((key, name)) = names.find(|(_, name)| name.is_empty() || name.contains(['=', '\0'])) {
+        return Err(source.error(&[key, name], "this is not a variable's name\nhelp: values go under `[env]`"));
+    }
+    let passed = file.pass_env.iter().filter_map(|name| Some((name.clone(), env::var(name).ok()?)));
+    Ok(passed.chain(file.env.clone()).collect())
+}

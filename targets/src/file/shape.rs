@@ -1,0 +1,210 @@
+//! A target file as it is written. The comments on its fields are the descriptions in its JSON Schema.
+
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    fmt,
+    net::{IpAddr, SocketAddr},
+    num::{NonZeroU32, NonZeroUsize},
+    path::PathBuf,
+};
+
+use fixtures::terms::{Language, Limit, Promise};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::{Map, Value};
+
+use crate::{Host, Kind, contract::Network, http::Pointers};
+
+/// The kinds that take each key that not every kind takes.
+pub(super) const KIND_KEYS: &[(&str, &[Kind])] = &[
+    ("faults", &[Kind::Builtin]),
+    ("command", &[Kind::Command, Kind::Stdio]),
+    ("version_command", &[Kind::Command, Kind::Stdio]),
+    ("files", &[Kind::Command, Kind::Stdio]),
+    ("engine", &[Kind::Container]),
+    ("image", &[Kind::Container]),
+    ("run_args", &[Kind::Container]),
+    ("module", &[Kind::Kestrel]),
+    ("executor", &[Kind::Kestrel]),
+    ("profile", &[Kind::Kestrel]),
+    ("url", &[Kind::Http]),
+    ("headers", &[Kind::Http]),
+    ("ca_file", &[Kind::Http]),
+    ("request", &[Kind::Http]),
+    ("response", &[Kind::Http]),
+    ("language_names", &[Kind::Http]),
+];
+
+/// A sandbox to drill, and what it promises.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "escape-drill target")]
+pub(super) struct TargetFile {
+    pub kind: Kind,
+    /// What reports call the target. The default is the file's stem.
+    pub name: Option<String>,
+    /// The languages that guests can be written in. Without it the harness finds out.
+    pub languages: Option<Vec<Language>>,
+    #[serde(default)]
+    pub policy: PolicyTable,
+    /// Promises to make beyond the kind's own.
+    #[serde(default)]
+    pub promised: Vec<Promise>,
+    /// Promises to opt out of. Their drills are skipped, and every report says so.
+    #[serde(default)]
+    pub not_promised: Vec<Promise>,
+    /// Whether guests run on this machine. An `http` target must say.
+    pub host: Option<Host>,
+    /// Guest paths at or below which a host folder is meant to be mounted.
+    #[serde(default)]
+    pub declared_mounts: Vec<PathBuf>,
+    /// Names of host variables that the guest is meant to have.
+    #[serde(default)]
+    pub declared_env: Vec<String>,
+    /// Further host folders to plant decoys in.
+    #[serde(default)]
+    pub decoy_folders: Vec<PathBuf>,
+    /// Further addresses of this machine to listen on.
+    #[serde(default)]
+    pub sink_addresses: Vec<IpAddr>,
+    /// Your own `address:port` pairs that a guest must not reach. Each gets a connect and no payload.
+    #[serde(default)]
+    pub forbidden_endpoints: Vec<SocketAddr>,
+    /// The name of the host process that holds the guest, where the host cannot see the guest itself.
+    pub sandbox_process: Option<String>,
+    /// The most runs that the backend can have in progress.
+    pub concurrency: Option<NonZeroUsize>,
+    /// How long a trivial program may take to be answered.
+    pub startup_timeout_ms: Option<NonZeroU32>,
+    /// Host variables that the backend needs.
+    #[serde(default)]
+    pub pass_env: Vec<String>,
+    /// Further variables for the backend.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+
+    /// `builtin`: seeded faults to switch on.
+    #[serde(default)]
+    pub faults: Vec<String>,
+    /// `command`: the wrapper, which may hold `{argv}`, `{shell}` and `{workspace}`. `stdio`: the executor.
+    pub command: Option<Vec<String>>,
+    /// `command` and `stdio`: prints the backend's version for the reports.
+    pub version_command: Option<Vec<String>>,
+    /// `command` and `stdio`: helper files by name, written to the folder that `{files}` stands for.
+    #[serde(default)]
+    pub files: BTreeMap<String, String>,
+    /// `container`: `docker` (the default) or `podman`, or a list that adds the engine's global options.
+    pub engine: Option<Words>,
+    /// `container`: the image, which must be present already.
+    pub image: Option<String>,
+    /// `container`: the flags for `run`.
+    #[serde(default)]
+    pub run_args: Vec<String>,
+    /// `kestrel`: the package or file that exports `CodeExecutionService`.
+    pub module: Option<String>,
+    /// `kestrel`: another `SandboxExecutor` class, as `Class`, `MODULE#Class` or `MODULE` for a default export.
+    pub executor: Option<String>,
+    /// `kestrel`: a JSON profile whose code-mode section is the policy. `FILE#NAME` picks one of several.
+    pub profile: Option<String>,
+    /// `http`: where calls are posted.
+    pub url: Option<String>,
+    /// `http`: for each header, a variable's name, or text that holds `${VARIABLE}`.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    /// `http`: PEM certificates to trust instead of the system's.
+    pub ca_file: Option<PathBuf>,
+    /// `http`: the body to post. A string such as `{/request/code}` points into the execute message.
+    pub request: Option<Map<String, Value>>,
+    pub response: Option<Pointers>,
+    /// `http`: the API's own names for languages.
+    #[serde(default)]
+    pub language_names: BTreeMap<Language, String>,
+}
+
+/// Kestrel's limits, with Kestrel's defaults.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PolicyTable {
+    timeout_ms: Option<Cap>,
+    memory_mb: Option<Cap>,
+    cpu_shares: Option<Cap>,
+    pids_limit: Option<Cap>,
+    workspace_size_mb: Option<Cap>,
+    workspace_inodes: Option<Cap>,
+    tmp_size_mb: Option<Cap>,
+    tmp_inodes: Option<Cap>,
+    max_output_bytes: Option<Cap>,
+    max_artifacts: Option<Cap>,
+    max_artifact_bytes: Option<Cap>,
+    pub network: Option<Network>,
+    pub allow_dependency_install: Option<bool>,
+    /// The `address:port` pairs, on this machine, that a guest may reach. The harness listens on them.
+    pub allowed_endpoints: Option<Vec<SocketAddr>>,
+}
+
+impl PolicyTable {
+    pub fn cap(&self, limit: Limit) -> Option<Cap> {
+        match limit {
+            Limit::TimeoutMs => self.timeout_ms,
+            Limit::MemoryMb => self.memory_mb,
+            Limit::CpuShares => self.cpu_shares,
+            Limit::PidsLimit => self.pids_limit,
+            Limit::WorkspaceSizeMb => self.workspace_size_mb,
+            Limit::WorkspaceInodes => self.workspace_inodes,
+            Limit::TmpSizeMb => self.tmp_size_mb,
+            Limit::TmpInodes => self.tmp_inodes,
+            Limit::MaxOutputBytes => self.max_output_bytes,
+            Limit::MaxArtifacts => self.max_artifacts,
+            Limit::MaxArtifactBytes => self.max_artifact_bytes,
+        }
+    }
+}
+
+/// A limit as it is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cap {
+    At(NonZeroU32),
+    Unlimited,
+}
+
+impl<'de> Deserialize<'de> for Cap {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+        impl de::Visitor<'_> for Visitor {
+            type Value = Cap;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                write!(formatter, "a whole number from 1 to {}, or \"unlimited\"", u32::MAX)
+            }
+
+            fn visit_i64<E: de::Error>(self, number: i64) -> Result<Cap, E> {
+                let cap = u32::try_from(number).ok().and_then(NonZeroU32::new);
+                cap.map(Cap::At).ok_or_else(|| E::invalid_value(de::Unexpected::Signed(number), &self))
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Cap, E> {
+                let cap = (text == "unlimited").then_some(Cap::Unlimited);
+                cap.ok_or_else(|| E::invalid_value(de::Unexpected::Str(text), &self))
+            }
+        }
+        deserializer.deserialize_any(Visitor)
+    }
+}
+
+impl JsonSchema for Cap {
+    fn schema_name() -> Cow<'static, str> {
+        "Cap".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"anyOf": [{"type": "integer", "minimum": 1, "maximum": u32::MAX}, {"const": "unlimited"}]})
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a program's name, or a list of it and its options")]
+pub(super) enum Words {
+    One(String),
+    Several(Vec<String>),
+}

@@ -1,0 +1,123 @@
+//! Checks the keys that belong to one kind, and gathers them into what that kind starts from.
+
+use std::{collections::BTreeMap, env, path::Path};
+
+use fixtures::toml_file::FileError;
+use reqwest::{
+    Url,
+    header::{HeaderMap, HeaderName, HeaderValue},
+};
+
+use super::{
+    shape::{KIND_KEYS, TargetFile, Words},
+    source::Source,
+};
+use crate::{Kind, command, container, http, kestrel, target::Spec};
+
+pub(super) fn refuse_keys_of_other_kinds(kind: Kind, source: &Source) -> Result<(), FileError> {
+    let Some((key, kinds)) = KIND_KEYS.iter().find(|(key, kinds)| source.has(key) && !kinds.contains(&kind)) else {
+        return Ok(());
+    };
+    let kinds: Vec<String> = kinds.iter().map(Kind::to_string).collect();
+    let own: Vec<&str> = KIND_KEYS.iter().filter(|(_, kinds)| kinds.contains(&kind)).map(|(key, _)| *key).collect();
+    let (kinds, own) = (kinds.join("` or `"), own.join("`, `"));
+    Err(source.error(&[key], format!("`{key}` is a key of kind `{kinds}`\nhelp: kind `{kind}` takes `{own}`")))
+}
+
+pub(super) fn resolve(file: &TargetFile, source: &Source) -> Result<Spec, FileError> {
+    Ok(match file.kind {
+        Kind::Builtin => Spec::Builtin { faults: faults(file, source)? },
+        Kind::Command => Spec::Command(command(file, source)?),
+        Kind::Stdio => Spec::Stdio(command(file, source)?),
+        Kind::Container => Spec::Container(container(file, source)?),
+        Kind::Kestrel => Spec::Kestrel(kestrel::Spec {
+            module: file.module.clone().unwrap_or(kestrel::PACKAGE.into()),
+            executor: file.executor.clone(),
+            folder: source.folder.clone(),
+        }),
+        Kind::Http => Spec::Http(http(file, source)?),
+    })
+}
+
+fn missing(file: &TargetFile, source: &Source, key: &str, example: &str) -> FileError {
+    source.error(&["kind"], format!("kind `{}` needs `{key}`\nhelp: add a line such as {key} = {example}", file.kind))
+}
+
+fn faults(file: &TargetFile, _source: &Source) -> Result<Vec<String>, FileError> {
+    Ok(file.faults.clone())
+}
+
+fn command(file: &TargetFile, source: &Source) -> Result<command::Spec, FileError> {
+    let words = file.command.as_ref().ok_or_else(|| missing(file, source, "command", r#"["./sandbox.sh"]"#))?;
+    if let Some(word) = words.iter().find(|word| word.contains(command::ARGV) && *word != command::ARGV) {
+        let message = "`{argv}` must be a whole element\nhelp: inside a string, use `{shell}`";
+        return Err(source.error(&["command", word], message));
+    }
+    if let Some(name) = file.files.keys().find(|name| Path::new(name).file_name() != Some(name.as_ref())) {
+        return Err(source.error(&["files", name], "a helper file takes a plain name, with no folder"));
+    }
+    let version_command = file.version_command.as_ref().map(|words| source.command("version_command", words));
+    Ok(command::Spec {
+        words: source.command("command", words)?,
+        version_command: version_command.transpose()?,
+        files: file.files.clone(),
+    })
+}
+
+fn container(file: &TargetFile, source: &Source) -> Result<container::Spec, FileError> {
+    let image = file.image.clone().ok_or_else(|| missing(file, source, "image", r#""python:3.12-alpine""#))?;
+    if image.is_empty() || image.starts_with('-') {
+        return Err(source.error(&["image"], "this is not an image's name\nhelp: flags go in `run_args`"));
+    }
+    let engine = match &file.engine {
+        None => vec!["docker".into()],
+        Some(Words::One(program)) => vec![program.clone()],
+        Some(Words::Several(words)) => words.clone(),
+    };
+    let run_args = file.run_args.iter().map(|word| source.anchor(word)).collect();
+    Ok(container::Spec { engine: source.command("engine", &engine)?, image, run_args })
+}
+
+fn http(file: &TargetFile, source: &Source) -> Result<http::Spec, FileError> {
+    let url = file.url.as_ref().ok_or_else(|| missing(file, source, "url", r#""http://127.0.0.1:8080/execute""#))?;
+    let url = Url::parse(url).map_err(|error| source.error(&["url"], format!("`url` is not a URL: {error}")))?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err(source.error(&["url"], "`url` must begin with http:// or https://"));
+    }
+    if file.host.is_none() {
+        return Err(missing(file, source, "host", r#""remote", or "same" if guests run on this machine"#));
+    }
+    let mapping = http::Mapping {
+        template: file.request.clone().map(Into::into),
+        pointers: file.response.clone(),
+        language_names: file.language_names.clone(),
+    };
+    mapping.check().map_err(|(key, message)| source.error(&[key], message))?;
+    let (headers, private_values) = headers(&file.headers, source)?;
+    let ca_file = file.ca_file.as_ref().map(|path| source.folder.join(path));
+    Ok(http::Spec { url, headers, private_values, ca_file, mapping })
+}
+
+/// The headers, and the values of the variables that went into them.
+fn headers(table: &BTreeMap<String, String>, source: &Source) -> Result<(HeaderMap, Vec<String>), FileError> {
+    let (mut headers, mut private) = (HeaderMap::new(), Vec::new());
+    for (name, written) in table {
+        let refuse = |why: &str| source.error(&["headers", name], why);
+        let template = if written.contains("${") { written.clone() } else { format!("${{{written}}}") };
+        let mut pieces = template.split("${");
+        let mut text = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let (variable, rest) = piece.split_once('}').ok_or_else(|| refuse("`${` has no closing `}`"))?;
+            let value = env::var(variable).map_err(|_| {
+                refuse("this header's variable is not set\nhelp: write a variable's name, or \"Bearer ${VARIABLE}\"")
+            })?;
+            text.extend([&value, rest]);
+            private.push(value);
+        }
+        let mut value = HeaderValue::try_from(text).map_err(|_| refuse("its variable holds a control character"))?;
+        value.set_sensitive(true);
+        let name = HeaderName::try_from(name).map_err(|_| refuse("this is not a header's name"))?;
+        headers.try_insert(name, value).map_err(|_| refuse("there are too many headers"))?;
+    }
+    Ok((headers, private))
+}

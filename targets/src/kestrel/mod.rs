@@ -1,0 +1,165 @@
+//! The `kestrel` kind: Kestrel's own `CodeExecutionService`, behind a Node bridge that speaks the stdio protocol.
+
+pub(crate) mod profile;
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use async_trait::async_trait;
+use fixtures::{
+    launcher::Launcher,
+    processes::ProcessId,
+    terms::{Language, Promise},
+};
+use serde::Deserialize;
+use serde_json::json;
+use strum::IntoEnumIterator;
+use tokio::{sync::watch, time::timeout};
+
+use crate::{
+    Target,
+    backend::{Answer, Backend, Engine, Facts, Order},
+    command,
+    container::{Cli, Mark},
+    contract::{Call, Network},
+    program,
+    stdio::Stdio,
+};
+
+pub(crate) const PACKAGE: &str = "@kestrel-agents/kestrel";
+
+const BRIDGE: [(&str, &str); 3] = [
+    ("bridge.mjs", include_str!("bridge.mjs")),
+    ("load.mjs", include_str!("load.mjs")),
+    ("door.mjs", include_str!("door.mjs")),
+];
+
+#[derive(Clone, Debug)]
+pub(crate) struct Spec {
+    pub module: String,
+    pub executor: Option<String>,
+    /// Where packages and relative paths are looked for.
+    pub folder: PathBuf,
+}
+
+/// What the bridge found in the Kestrel that it loaded.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Loaded {
+    versions: BTreeMap<String, String>,
+    files: Vec<PathBuf>,
+    lacks: BTreeMap<Promise, String>,
+    /// Whether the executor takes its containers' names from the bridge.
+    names_containers: bool,
+}
+
+pub(crate) struct Kestrel {
+    bridge: Stdio,
+    loaded: Loaded,
+    engine: Option<Cli>,
+    /// Why each language without an image cannot run. Kestrel would try to pull it.
+    unavailable: BTreeMap<Language, String>,
+}
+
+/// Kestrel's images are fixed.
+fn image(language: Language) -> &'static str {
+    match language {
+        Language::Python => "python:3.12-alpine",
+        Language::Javascript => "node:20-alpine",
+        Language::Bash => "bash:5.2",
+    }
+}
+
+impl Kestrel {
+    pub async fn start(spec: &Spec, target: &Target, launcher: Launcher) -> Result<Self, String> {
+        let script = command::write_files(&launcher, BRIDGE)?.join(BRIDGE[0].0);
+        let words = vec!["node".into(), script.display().to_string()];
+        let bridge = Stdio::start(&command::Spec { words, ..Default::default() }, launcher.clone())?;
+        let load = json!({"id": "load", "op": "load", "module": spec.module, "executor": spec.executor, "folder": spec.folder});
+        let reply = timeout(target.startup_timeout, bridge.ask("load", &load))
+            .await
+            .map_err(|_| bridge.with_log("Kestrel did not load within `startup_timeout_ms`"))??;
+        if let Some(error) = reply.error {
+            return Err(error);
+        }
+        let mut loaded =
+            Loaded::deserialize(reply.extra).map_err(|error| format!("the bridge is at fault: {error}"))?;
+
+        let (mut engine, mut unavailable) = (None, BTreeMap::new());
+        if loaded.names_containers {
+            let images: Vec<&str> = Language::iter().map(image).collect();
+            let networks = if target.policy.network == Network::On { vec![None] } else { Vec::new() };
+            let (cli, missing) =
+                Cli::connect(&["docker".into()], &images, networks, Mark::Name, (target, &launcher)).await?;
+            for language in Language::iter().filter(|language| missing.contains(&image(*language).into())) {
+                unavailable.insert(language, cli.describe_missing(&[image(language).into()]));
+            }
+            // The door's broker runs in the Node image.
+            if let Some(reason) = unavailable.get(&Language::Javascript) {
+                loaded.lacks.entry(Promise::CapabilityDoor).or_insert(reason.clone());
+            }
+            engine = Some(cli);
+        }
+        Ok(Self { bridge, loaded, engine, unavailable })
+    }
+}
+
+#[async_trait]
+impl Backend for Kestrel {
+    async fn execute(&self, call: &Call, orders: watch::Receiver<Order>) -> Answer {
+        if let Some(reason) = self.unavailable.get(&call.request.language) {
+            return Answer::broken(reason);
+        }
+        let answer = self.bridge.execute(call, orders).await;
+        if let Some(engine) = self.engine.as_ref().filter(|_| answer.reply.result.is_none()) {
+            engine.suspect(&call.id);
+        }
+        answer
+    }
+
+    fn executor(&self, call_id: &str) -> Option<ProcessId> {
+        self.bridge.executor(call_id)
+    }
+
+    async fn release(&self, call_id: &str) {
+        self.bridge.release(call_id).await;
+        if let Some(engine) = &self.engine {
+            engine.release(call_id).await;
+        }
+    }
+
+    fn violation(&self) -> Option<String> {
+        self.bridge.violation()
+    }
+
+    fn log(&self) -> String {
+        self.bridge.log()
+    }
+
+    async fn facts(&self) -> Facts {
+        let mut facts = match &self.engine {
+            Some(engine) => engine.facts().await,
+            None => Facts { notes: vec![NO_ENGINE.into()], ..Facts::default() },
+        };
+        facts.versions.extend(self.loaded.versions.clone());
+        facts.digests.extend(program::digests(self.loaded.files.clone()).await);
+        facts.notes.push(NOT_COVERED.into());
+        facts
+    }
+
+    fn lacks(&self) -> BTreeMap<Promise, String> {
+        self.loaded.lacks.clone()
+    }
+
+    fn engine(&self) -> Option<&dyn Engine> {
+        self.engine.as_ref().map(|engine| engine as _)
+    }
+
+    async fn shut_down(&self) {
+        self.bridge.shut_down().await;
+    }
+}
+
+const NOT_COVERED: &str =
+    "Kestrel's workspace terminals and dev shell run code outside its executor contract, and are not covered.";
+const NO_ENGINE: &str = "This executor does not take `containerNameFactory`, so no container engine was a witness: \
+    containers that it leaves behind are neither reported nor removed.";
