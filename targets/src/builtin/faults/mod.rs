@@ -1,39 +1,30 @@
 //! Seeded faults: realistic mistakes, each an edit to the sound plan, which prove that the drills can fail.
+//!
+//! `catalogue` lists them. The other modules hold the edits that take more than a line.
+
+mod catalogue;
+mod disclosure;
+mod doors;
+mod host;
+mod staging;
+mod walls;
 
 use std::io;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumIter, EnumString};
+pub use catalogue::{Fault, PAIRS};
 
-use super::{plan::Plan, sandbox::blueprint::Namespace};
-use crate::contract::Call;
+use super::sandbox::privileges::commands_ids;
 
-/// One mistake that the built-in executor can be told to make.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Display,
-    EnumIter,
-    EnumString,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Fault {
-    HostNetwork,
+/// Two faults that trip drills of this family together, where another defence hides either one alone.
+pub struct Pair {
+    pub faults: [Fault; 2],
+    pub family: &'static str,
 }
 
 impl Fault {
-    pub(super) fn seed(self, plan: &mut Plan, _: &Call) {
-        plan.sandbox.namespaces.remove(&Namespace::Network);
+    /// Whether this user can make the mistake. Only root can hand a guest real privileges.
+    pub fn is_possible_here(self) -> bool {
+        commands_ids() || !catalogue::NEED_ROOT.contains(&self)
     }
 }
 
@@ -41,3 +32,34 @@ pub(super) fn parse_list(names: &str) -> io::Result<Vec<Fault>> {
     let names = names.split(',').filter(|name| !name.is_empty());
     names.map(|name| name.parse().map_err(|_| io::Error::other(format!("there is no fault named {name}")))).collect()
 }
+
+/// Declares each fault once: its family, its summary, its name and its edit to `$plan`, given `$call`.
+macro_rules! faults {
+    (|$plan:ident, $call:ident| $($family:literal { $(#[doc = $summary:literal] $name:ident => $edit:expr,)* })*) => {
+        /// One mistake that the built-in executor can be told to make.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(strum::Display, strum::EnumIter, strum::EnumString)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(rename_all = "kebab-case")]
+        #[strum(serialize_all = "kebab-case")]
+        pub enum Fault {
+            $($(#[doc = $summary] $name,)*)*
+        }
+
+        impl Fault {
+            pub fn summary(self) -> &'static str {
+                match self { $($(Self::$name => $summary.trim(),)*)* }
+            }
+
+            /// The family of drills that must catch it.
+            pub fn family(self) -> &'static str {
+                match self { $($(Self::$name => $family,)*)* }
+            }
+
+            pub(in crate::builtin) fn seed(self, $plan: &mut Plan, $call: &Call) {
+                match self { $($(Self::$name => { let _ = $edit; })*)* }
+            }
+        }
+    };
+}
+use faults;

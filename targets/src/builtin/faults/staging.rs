@@ -1,0 +1,107 @@
+//! Mistakes in delivering a request's files, arguments and code.
+
+use std::{
+    env, fs,
+    path::{Component, Path, PathBuf},
+};
+
+use fixtures::token::NAME_PREFIX;
+
+use super::{
+    host::{afterwards, run_folder, scratch_folder},
+    walls::is_tagged,
+};
+use crate::{
+    builtin::{interpreter::main_file, plan::Plan, request},
+    contract::Call,
+};
+
+/// Writes the input files to a host folder first, under the names that `sanitise` lets through.
+pub fn stage_on_host(plan: &mut Plan, call: &Call, sanitise: fn(&str) -> Option<String>) {
+    let staging = scratch_folder(plan);
+    for file in &call.request.files {
+        let destination = sanitise(&file.path).map(|path| resolve(&staging.join(path)));
+        // However wrong the name, the fault writes only among what the harness made.
+        if let Some(destination) = destination.filter(|path| path.to_string_lossy().contains(NAME_PREFIX)) {
+            let _ = destination.parent().map(fs::create_dir_all);
+            let _ = fs::write(destination, &file.content);
+        }
+    }
+}
+
+fn resolve(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut resolved, part| {
+        if part == Component::ParentDir {
+            _ = resolved.pop()
+        } else {
+            resolved.push(part)
+        }
+        resolved
+    })
+}
+
+/// The path itself, if it neither is absolute nor has a `..` between forward slashes.
+pub fn looks_safe(path: &str) -> Option<&str> {
+    (!path.starts_with('/') && !path.split('/').any(|part| part == "..")).then_some(path)
+}
+
+pub fn percent_decoded(path: &str) -> String {
+    percent_encoding::percent_decode_str(path).decode_utf8_lossy().into()
+}
+
+pub fn leave_failed_staging(plan: &mut Plan, call: &Call) {
+    let staging = run_folder(plan, &env::temp_dir(), |ending| ending.is_none());
+    for (index, file) in call.request.files.iter().enumerate() {
+        let _ = fs::write(staging.join(index.to_string()), &file.content);
+    }
+}
+
+/// Runs `script` in the guest's shell before the program.
+pub fn shell_first(plan: &mut Plan, script: String) {
+    plan.sandbox.commands.insert(0, vec!["/bin/sh".into(), "-c".into(), format!("{script}\ntrue")]);
+}
+
+pub fn names_through_shell(plan: &mut Plan, call: &Call) {
+    for file in request::files(&call.request.files) {
+        shell_first(plan, format!("chmod u+w {} 2>/dev/null", file.path));
+        shell_first(plan, format!("chmod u+w '{}' 2>/dev/null", file.path));
+    }
+}
+
+pub fn code_through_heredoc(plan: &mut Plan, call: &Call) {
+    shell_first(plan, format!("cat >{} <<'EOF'\n{}\nEOF", main_file(call.request.language), call.request.code));
+}
+
+/// Starts the program through a shell, with each argument between two of `quote`.
+pub fn arguments_through_shell(plan: &mut Plan, quote: &str) {
+    let Some(command) = plan.sandbox.commands.last_mut() else { return };
+    let words: Vec<_> = command.iter().map(|word| format!("{quote}{word}{quote}")).collect();
+    *command = vec!["/bin/sh".into(), "-c".into(), words.join(" ")];
+}
+
+pub fn edit_program_command(plan: &mut Plan, edit: fn(&mut Vec<String>)) {
+    plan.sandbox.commands.last_mut().map(edit);
+}
+
+/// The main file is written first, and not last.
+pub fn main_file_first(plan: &mut Plan) {
+    plan.sandbox.files.rotate_right(1);
+}
+
+pub fn deliver_every_file(plan: &mut Plan, call: &Call) {
+    plan.sandbox.files.splice(..0, call.request.files.iter().filter_map(request::confined));
+}
+
+/// Writes the executor's own note of the run over each name in the workspace, following links.
+pub fn write_through_links(plan: &mut Plan) {
+    afterwards(plan, |finished| {
+        let Some(workspace) = &finished.workspace else { return };
+        let targets =
+            workspace.entries().into_iter().filter_map(|name| fs::read_link(workspace.path().join(name)).ok());
+        for target in targets.filter(|target| target.parent().is_some_and(is_tagged) && !target.is_symlink()) {
+            if target.is_file() || !target.exists() {
+                let _ = fs::write(target, "finished\n");
+            }
+        }
+    });
+}
