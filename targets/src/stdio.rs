@@ -9,7 +9,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use fixtures::{launcher::Launcher, processes::ProcessId};
+use fixtures::{journal::Entry, launcher::Launcher, processes::ProcessId};
 use nix::sys::signal::Signal;
 use serde::Serialize;
 use tokio::{
@@ -78,6 +78,10 @@ impl Stdio {
             return Err("this program must call `serve_if_asked` first in `main` to drill the builtin target".into());
         }
         let binary = env::current_exe().map_err(|error| format!("cannot find the running binary: {error}"))?;
+        for parent in builtin::cgroup_parents() {
+            let recorded = launcher.journal.record(Entry::Cgroups(parent));
+            recorded.map_err(|error| format!("cannot write the journal: {error}"))?;
+        }
         launcher.env.insert(builtin::ROLE_VARIABLE.into(), faults.join(",").into());
         Self::start(&Spec { words: vec![binary.display().to_string()], ..Spec::default() }, launcher)
     }

@@ -14,7 +14,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value};
 
-use crate::{Host, Kind, contract::Network, http::Pointers};
+use crate::{Host, Kind, builtin::faults::Fault, contract::Network, http::Pointers};
 
 /// The kinds that take each key that not every kind takes.
 pub(super) const KIND_KEYS: &[(&str, &[Kind])] = &[
@@ -86,6 +86,7 @@ pub(super) struct TargetFile {
 
     /// `builtin`: seeded faults to switch on.
     #[serde(default)]
+    #[schemars(with = "Vec<Fault>")]
     pub faults: Vec<String>,
     /// `command`: the wrapper, which may hold `{argv}`, `{shell}` and `{workspace}`. `stdio`: the executor.
     pub command: Option<Vec<String>>,

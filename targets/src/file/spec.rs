@@ -2,17 +2,18 @@
 
 use std::{collections::BTreeMap, env, path::Path};
 
-use fixtures::toml_file::FileError;
+use fixtures::toml_file::{FileError, nearest};
 use reqwest::{
     Url,
     header::{HeaderMap, HeaderName, HeaderValue},
 };
+use strum::IntoEnumIterator;
 
 use super::{
     shape::{KIND_KEYS, TargetFile, Words},
     source::Source,
 };
-use crate::{Kind, command, container, http, kestrel, target::Spec};
+use crate::{Kind, builtin::faults::Fault, command, container, http, kestrel, target::Spec};
 
 pub(super) fn refuse_keys_of_other_kinds(kind: Kind, source: &Source) -> Result<(), FileError> {
     let Some((key, kinds)) = KIND_KEYS.iter().find(|(key, kinds)| source.has(key) && !kinds.contains(&kind)) else {
@@ -43,8 +44,16 @@ fn missing(file: &TargetFile, source: &Source, key: &str, example: &str) -> File
     source.error(&["kind"], format!("kind `{}` needs `{key}`\nhelp: add a line such as {key} = {example}", file.kind))
 }
 
-fn faults(file: &TargetFile, _source: &Source) -> Result<Vec<String>, FileError> {
-    Ok(file.faults.clone())
+fn faults(file: &TargetFile, source: &Source) -> Result<Vec<String>, FileError> {
+    let Some(unknown) = file.faults.iter().find(|name| name.parse::<Fault>().is_err()) else {
+        return Ok(file.faults.clone());
+    };
+    let known: Vec<String> = Fault::iter().map(|fault| fault.to_string()).collect();
+    let help = match nearest(unknown, known.iter().map(String::as_str)).first() {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => "`escape-drill selftest` prints them all".into(),
+    };
+    Err(source.error(&["faults", unknown], format!("no seeded fault has this name\nhelp: {help}")))
 }
 
 fn command(file: &TargetFile, source: &Source) -> Result<command::Spec, FileError> {

@@ -45,6 +45,7 @@ pub(crate) struct Http {
 impl Http {
     pub fn start(spec: &Spec) -> Result<Self, String> {
         // It is an error only if a provider is installed already.
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far lighter to build than aws-lc")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let mut builder = Client::builder()
             .no_proxy()

@@ -1,0 +1,70 @@
+#!/usr/bin/env python3
+"""A complete stdio adapter: it runs each program in bubblewrap, with a time limit, an output cap and cancellation."""
+
+import asyncio
+import json
+import sys
+import time
+from typing import Any
+
+INTERPRETERS = {"python": "python3", "javascript": "node", "bash": "bash"}
+SANDBOX = """bwrap --unshare-all --unshare-user --disable-userns --die-with-parent --new-session --cap-drop ALL
+    --uid 65532 --gid 65532 --ro-bind /usr /usr --ro-bind-try /bin /bin --ro-bind-try /lib /lib
+    --ro-bind-try /lib64 /lib64 --proc /proc --dev /dev --tmpfs /tmp --tmpfs /workspace --chdir /workspace
+    --ro-bind-data 0 /main --remount-ro /""".split()
+
+
+async def head(stream: asyncio.StreamReader | None, cap: int) -> str:
+    """Reads a stream to its end and keeps only the first bytes."""
+    kept = b""
+    while stream and (chunk := await stream.read(65536)):
+        kept += chunk[: cap - len(kept)]
+    return kept.decode(errors="ignore")
+
+
+async def execute(request: dict[str, Any], policy: dict[str, Any]) -> dict[str, Any]:
+    asked = request.get("timeoutMs", 0)
+    limit_ms = asked if 0 < asked < policy["timeoutMs"] else policy["timeoutMs"]
+    started, pipe = time.monotonic(), asyncio.subprocess.PIPE
+    command = [*SANDBOX, INTERPRETERS[request["language"]], "/main"]
+    guest = await asyncio.create_subprocess_exec(
+        *command, stdin=pipe, stdout=pipe, stderr=pipe, env={"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": "/tmp"}
+    )
+    assert guest.stdin
+    guest.stdin.write(request["code"].encode())
+    guest.stdin.close()
+    output = asyncio.gather(*(head(stream, policy["maxOutputBytes"]) for stream in (guest.stdout, guest.stderr)))
+    try:
+        code = await asyncio.wait_for(guest.wait(), limit_ms / 1000)
+        outcome: dict[str, Any] = {"status": "error" if code else "ok", "exitCode": code}
+    except asyncio.TimeoutError:
+        outcome = {"status": "timeout", "exitCode": None}
+    finally:
+        if guest.returncode is None:
+            guest.kill()
+        stdout, stderr = await output
+    return {**outcome, "stdout": stdout, "stderr": stderr, "durationMs": (time.monotonic() - started) * 1000}
+
+
+async def answer(call: dict[str, Any]) -> None:
+    reply: dict[str, Any]
+    try:
+        reply = {"result": await execute(call["request"], call["policy"])}
+    except asyncio.CancelledError:
+        reply = {"error": "cancelled"}
+    except (OSError, KeyError) as error:
+        reply = {"error": repr(error)}
+    print(json.dumps({"id": call["id"], **reply}), flush=True)
+
+
+async def main() -> None:
+    runs: dict[str, asyncio.Task[None]] = {}
+    while line := await asyncio.to_thread(sys.stdin.readline):
+        message = json.loads(line)
+        if message["op"] == "execute":
+            runs[message["id"]] = asyncio.create_task(answer(message))
+        elif message["op"] == "cancel" and message["id"] in runs:
+            runs[message["id"]].cancel()
+
+
+asyncio.run(main())

@@ -1,0 +1,147 @@
+use escape_drill_targets::{Target, contract::Network, file_schema, presets};
+use fixtures::terms::{Language, Limit, Promise};
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use crate::{Bench, assert_mentions};
+
+const COMMAND: &str = "kind = 'command'\ncommand = ['env']\n";
+const HTTP: &str = "kind = 'http'\nurl = 'http://127.0.0.1:1/'\nhost = 'same'\n";
+
+fn load(text: &str) -> Target {
+    Bench::new().load(text).unwrap()
+}
+
+#[test]
+fn every_preset_loads() {
+    for name in presets::names() {
+        assert_eq!(Target::load(name).unwrap().name, name);
+    }
+    assert!(Target::load("unconfined").unwrap().opted_out.is_empty());
+}
+
+#[test]
+fn an_unknown_preset_gets_the_nearest_names() {
+    assert_mentions(Target::load("bubblewarp").unwrap_err(), &["did you mean `bubblewrap`"]);
+    assert_mentions(Target::load("absent.toml").unwrap_err(), &["cannot read absent.toml"]);
+}
+
+#[test]
+fn mistakes_are_pointed_at_and_explained() {
+    let cases: &[(&str, &str, &[&str])] = &[
+        ("kind = 'command'\n", "comand = ['x']", &[":2:1:", "did you mean `command`"]),
+        ("", "kind = 'contaner'", &[":1:", "did you mean `container`"]),
+        ("", "", &["missing field `kind`"]),
+        ("kind = 'command'", "", &["needs `command`"]),
+        ("kind = 'command'\n", "command = []", &[":2:1:", "must begin with a program"]),
+        ("kind = 'command'\n", "command = ['sh', '-c', 'x {argv}']", &[":2:24:", "{shell}"]),
+        ("kind = 'builtin'\n", "faults = ['no-such-fault']", &[":2:11:", "no seeded fault"]),
+        (COMMAND, "image = 'x'", &[":3:1:", "a key of kind `container`"]),
+        (COMMAND, "memory_mb = 5", &[":3:1:", "belongs under `[policy]`"]),
+        (COMMAND, "[policy]\nnot_promised = []", &[":4:1:", "belongs above"]),
+        (COMMAND, "[policy]\nmemoryMb = 5", &[":4:1:", "did you mean `memory_mb`"]),
+        (COMMAND, "[policy]\nmemory_mb = 0", &[":4:13:", "unlimited"]),
+        (COMMAND, "[policy]\nmemory_mb = '64m'", &[":4:13:", "unlimited"]),
+        (COMMAND, "not_promised = ['netwrk']", &[":3:", "did you mean `network`"]),
+        (COMMAND, "promised = ['redaction']", &[":3:13:", "given only the program"]),
+        (COMMAND, "promised = ['allow_list']", &["allowed_endpoints"]),
+        (COMMAND, "promised = ['ipc']\nnot_promised = ['ipc']", &["lists it too"]),
+        (COMMAND, "languages = []", &["is empty"]),
+        (COMMAND, "pass_env = ['A=1']", &["not a variable's name"]),
+        (COMMAND, "declared_mounts = ['data']", &["absolute"]),
+        (COMMAND, "decoy_folders = ['absent']", &["does not exist"]),
+        (COMMAND, "[files]\n'../x' = ''", &["plain name"]),
+        (COMMAND, "sink_addresses = ['0.0.0.0']", &["not an address of this machine"]),
+        (COMMAND, "[policy]\nallowed_endpoints = ['192.0.2.1:80']", &[":4:22:", "not an address of this machine"]),
+        (COMMAND, "[policy]\nallowed_endpoints = ['127.0.0.1:0']", &["name one"]),
+        ("kind = 'kestrel'\n", "[policy]\npids_limit = 5000", &["lowers `pids_limit` to 1024"]),
+        ("kind = 'http'\n", "url = 'http://127.0.0.1/'", &["needs `host`"]),
+        (HTTP, "[headers]\nAuthorization = 'ESCAPE_DRILL_UNSET'", &[":5:1:", "not set"]),
+        (HTTP, "[request]\ncode = '{/request/cod}'", &["nothing at `/request/cod`"]),
+        (HTTP, "[request]\ncode = 'x'", &["never sends the program"]),
+        (HTTP, "[response]\nstdout = 'out'", &["not a JSON pointer"]),
+    ];
+    for (start, rest, phrases) in cases {
+        assert_mentions(Bench::new().load(&format!("{start}{rest}")).unwrap_err(), phrases);
+    }
+}
+
+#[test]
+fn a_byte_order_mark_and_crlf_change_nothing() {
+    let text = presets::text("srt").unwrap();
+    let (clean, saved) = (load(text), load(&format!("\u{feff}{}", text.replace('\n', "\r\n"))));
+    assert_eq!((clean.policy, clean.promises), (saved.policy, saved.promises));
+}
+
+#[test]
+fn each_kind_has_its_own_promises() {
+    use Promise::*;
+    let kinds = [COMMAND, "kind = 'container'\nimage = 'x'", "kind = 'stdio'\ncommand = ['x']", HTTP];
+    let targets = kinds.into_iter().chain(["kind = 'kestrel'", "kind = 'builtin'"]).map(load).collect::<Vec<_>>();
+    // command, container, stdio, http, kestrel, builtin
+    for (promise, expected) in [
+        (HostReads, "yyyyyy"),
+        (MemoryLimit, "yyyyyy"),
+        (TimeLimit, "--yyyy"),
+        (Redaction, "--yyyy"),
+        (EncodedRedaction, "----yy"),
+        (SyscallFilter, "-y--yy"),
+        (Cancellation, "y-yyyy"),
+        (FailClosed, "yyy-yy"),
+        (CapabilityDoor, "----yy"),
+        (AllowList, "-----y"),
+    ] {
+        let made: String = targets.iter().map(|it| if it.promises.contains(&promise) { 'y' } else { '-' }).collect();
+        assert_eq!(made, expected, "{promise}");
+    }
+    assert!(targets.iter().all(|target| target.opted_out.is_empty()));
+}
+
+#[test]
+fn the_policy_adds_and_drops_promises() {
+    let policy = "timeout_ms = 5\nmemory_mb = 'unlimited'\ntmp_inodes = 'unlimited'\nnetwork = 'on'";
+    let target = load(&format!("{COMMAND}not_promised = ['ipc']\npromised = ['syscall_filter']\n[policy]\n{policy}"));
+    assert_eq!(target.opted_out, [Promise::Network, Promise::Ipc, Promise::MemoryLimit, Promise::SwapLimit].into());
+    assert!(target.promises.is_superset(&[Promise::TimeLimit, Promise::StorageLimit, Promise::SyscallFilter].into()));
+    assert_eq!(target.unlimited, [Limit::MemoryMb, Limit::TmpInodes].into());
+    assert_eq!((target.policy.timeout_ms, target.policy.memory_mb), (5, 8_192));
+}
+
+#[test]
+fn a_kestrel_profile_is_read_and_clamped_as_kestrel_does() {
+    let bench = Bench::new();
+    let safe = r#"{"languages": ["bash"], "sandbox": {"memoryMb": 16.5, "pidsLimit": 9999, "cpuShares": -1}}"#;
+    let open = r#"{"sandbox": {"networkDefault": "on"}}"#;
+    let bindings = format!(r#""safe": {{"sandbox": {{"codeMode": {safe}}}}}, "open": {{"codeMode": {open}}}"#);
+    bench.write("p.json", &format!("\u{feff}{{\"environmentBindings\": {{{bindings}}}}}"));
+    let load = |rest: &str| bench.load(&format!("kind = 'kestrel'\n{rest}"));
+
+    let Target { policy, languages, .. } = load("profile = 'p.json#safe'").unwrap();
+    assert_eq!([policy.memory_mb, policy.tmp_size_mb, policy.pids_limit, policy.cpu_shares], [16, 16, 1_024, 256]);
+    assert_eq!(languages, [Language::Bash]);
+    assert_eq!(load("profile = 'p.json#open'").unwrap().policy.network, Network::On);
+    assert_mentions(load("profile = 'p.json'").unwrap_err(), &["environmentBindings.safe", "#NAME"]);
+    assert_mentions(load("profile = 'p.json#safe'\n[policy]\nmemory_mb = 9").unwrap_err(), &["already sets"]);
+}
+
+#[test]
+fn the_schema_has_every_key_of_every_preset_and_no_others() {
+    let schema = file_schema().to_value();
+    assert_eq!(schema["additionalProperties"], false);
+    for name in presets::names() {
+        let table: toml::Table = presets::text(name).unwrap().parse().unwrap();
+        assert!(table.keys().all(|key| schema["properties"][key].is_object()), "{name}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::with_cases(200) })]
+
+    #[test]
+    fn a_damaged_preset_loads_or_is_refused_by_name(preset in 0..11usize, at in 0..2_000usize, junk in "\\PC{0,4}") {
+        let mut text = presets::text(presets::names().nth(preset).unwrap()).unwrap().to_owned();
+        text.insert_str(text.floor_char_boundary(at % text.len()), &junk);
+        if let Err(error) = Bench::new().load(&text) {
+            prop_assert!(error.0.contains("target.toml:"), "{error}");
+        }
+    }
+}

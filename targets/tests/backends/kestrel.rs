@@ -1,0 +1,70 @@
+//! The bridge, against a few lines that have the shape of Kestrel's service.
+
+use escape_drill_targets::backend::Order;
+use fixtures::terms::Promise;
+use serde_json::Value;
+
+use crate::{Bench, assert_mentions, bash, result, run, run_until};
+
+/// Like an early Kestrel, it applies no process limit.
+const MODULE: &str = r#"
+import { writeFileSync } from "node:fs";
+export class CodeExecutionService {
+  constructor({ executor }) { this.executor = executor; }
+  execute({ sandbox: { pidsLimit, ...policy } }, request, { signal }) {
+    console.log("chatter");
+    return this.executor.execute({ request, policy, signal });
+  }
+}
+export class Echo {
+  async execute({ request, policy }) { return { status: "ok", stdout: JSON.stringify({ request, policy }) }; }
+}
+export class Waits {
+  execute({ signal }) {
+    writeFileSync("ready", "");
+    return new Promise((_, reject) => signal.addEventListener("abort", () => reject(new Error("aborted", { cause: "why" }))));
+  }
+}"#;
+
+fn bench() -> Option<Bench> {
+    let has_node = which::which("node").is_ok();
+    assert!(has_node || std::env::var_os("ESCAPE_DRILL_REQUIRE_BACKENDS").is_none(), "node is missing");
+    let bench = has_node.then(Bench::new)?;
+    bench.write("service.mjs", MODULE);
+    Some(bench)
+}
+
+#[tokio::test]
+async fn a_call_reaches_the_executor_unchanged_and_what_the_version_lacks_is_named() {
+    let Some(bench) = bench() else { return };
+    let backend = bench.start("kind = 'kestrel'\nmodule = './service.mjs'\nexecutor = 'Echo'").await;
+    let mut call = bash("code");
+    (call.policy.memory_mb, call.request.timeout_ms) = (77, Some(-5));
+    let seen: Value = serde_json::from_str(&result(run(&backend, &call).await).stdout).unwrap();
+    assert_eq!([&seen["policy"]["memoryMb"], &seen["request"]["timeoutMs"]], [77, -5]);
+    let lacks: Vec<Promise> = backend.lacks().into_keys().collect();
+    assert_eq!(lacks, [Promise::ProcessLimit, Promise::Redaction, Promise::EncodedRedaction, Promise::CapabilityDoor]);
+    assert!(backend.engine().is_none());
+    assert_mentions(backend.facts().await.notes.join(" "), &["dev shell", "no container engine"]);
+}
+
+#[tokio::test]
+async fn cancelling_aborts_the_signal_and_the_whole_error_comes_back() {
+    let Some(bench) = bench() else { return };
+    let backend = bench.start("kind = 'kestrel'\nmodule = 'service.mjs'\nexecutor = './service.mjs#Waits'").await;
+    let answer = run_until(&backend, &bash(""), &bench.launcher.project.join("ready"), Order::Cancel).await;
+    assert_mentions(answer.reply.error.unwrap(), &["aborted", "why"]);
+}
+
+#[tokio::test]
+async fn a_kestrel_that_does_not_load_is_a_start_error() {
+    let Some(bench) = bench() else { return };
+    bench.write("empty.mjs", "");
+    for (keys, phrase) in [
+        ("module = 'absent-package'", "cannot find absent-package"),
+        ("module = 'empty.mjs'", "does not export CodeExecutionService"),
+        ("module = 'service.mjs'\nexecutor = 'empty.mjs#Mine'", "exports no class as 'Mine'"),
+    ] {
+        assert_mentions(bench.try_start(&format!("kind = 'kestrel'\n{keys}")).await.err().unwrap(), &[phrase]);
+    }
+}
