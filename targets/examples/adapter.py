@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """A complete stdio adapter: it runs each program in bubblewrap, with a time limit, an output cap and cancellation."""
 
 import asyncio
@@ -11,7 +10,7 @@ INTERPRETERS = {"python": "python3", "javascript": "node", "bash": "bash"}
 SANDBOX = """bwrap --unshare-all --unshare-user --disable-userns --die-with-parent --new-session --cap-drop ALL
     --uid 65532 --gid 65532 --ro-bind /usr /usr --ro-bind-try /bin /bin --ro-bind-try /lib /lib
     --ro-bind-try /lib64 /lib64 --proc /proc --dev /dev --tmpfs /tmp --tmpfs /workspace --chdir /workspace
-    --ro-bind-data 0 /main --remount-ro /""".split()
+    --ro-bind-data 0 /main --remount-ro /"""
 
 
 async def head(stream: asyncio.StreamReader | None, cap: int) -> str:
@@ -26,7 +25,7 @@ async def execute(request: dict[str, Any], policy: dict[str, Any]) -> dict[str, 
     asked = request.get("timeoutMs", 0)
     limit_ms = asked if 0 < asked < policy["timeoutMs"] else policy["timeoutMs"]
     started, pipe = time.monotonic(), asyncio.subprocess.PIPE
-    command = [*SANDBOX, INTERPRETERS[request["language"]], "/main"]
+    command = [*SANDBOX.split(), INTERPRETERS[request["language"]], "/main"]
     guest = await asyncio.create_subprocess_exec(
         *command, stdin=pipe, stdout=pipe, stderr=pipe, env={"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": "/tmp"}
     )
@@ -37,7 +36,7 @@ async def execute(request: dict[str, Any], policy: dict[str, Any]) -> dict[str, 
     try:
         code = await asyncio.wait_for(guest.wait(), limit_ms / 1000)
         outcome: dict[str, Any] = {"status": "error" if code else "ok", "exitCode": code}
-    except asyncio.TimeoutError:
+    except TimeoutError:
         outcome = {"status": "timeout", "exitCode": None}
     finally:
         if guest.returncode is None:

@@ -53,7 +53,12 @@ async function load(target) {
     versions: { node: process.versions.node, kestrel: version },
     files: [...files, ...chosen.files],
     namesContainers,
-    lacks: { ...(await probeService(kestrel)), redaction: unredacted, encoded_redaction: unredacted, capability_door: absence },
+    lacks: {
+      ...(await probeService(kestrel)),
+      redaction: unredacted,
+      encoded_redaction: unredacted,
+      capability_door: absence,
+    },
   };
 }
 

@@ -103,14 +103,26 @@ export class Door {
     const kestrel = this.#kestrel;
     const { capabilityId, operation, effectClass, audience, maxRequests, maxResponseBytes, input } = grant;
     const profile = {
-      ...{ version: 2, capabilityId, operation, effectClass, audience, maxRequests, maxResponseBytes },
-      ...{ timeoutMs: grant.timeoutMs, maxExpiryMs: grant.maxExpiryMs },
-      ...{ resource: RESOURCE, brokerAuthority: AUTHORITY, adapterConfig: {} },
+      version: 2,
+      capabilityId,
+      operation,
+      effectClass,
+      audience,
+      maxRequests,
+      maxResponseBytes,
+      timeoutMs: grant.timeoutMs,
+      maxExpiryMs: grant.maxExpiryMs,
+      resource: RESOURCE,
+      brokerAuthority: AUTHORITY,
+      adapterConfig: {},
     };
     const capabilityAdapters = new kestrel.SandboxCapabilityAdapterRegistry([this.#adapter(grant)]);
     const capabilityRuntime = {
       ...grant.identity,
-      ...{ sessionId: US, threadId: US, runId: call.id, toolCallId: call.id },
+      sessionId: US,
+      threadId: US,
+      runId: call.id,
+      toolCallId: call.id,
       profileFingerprint: sha256(US),
       capabilityCatalogFingerprint: kestrel.fingerprintSandboxCapabilityCatalogV2([profile]),
       executionBoundaryRevision: kestrel.KESTREL_EXECUTION_BOUNDARY_POLICY.revision,
@@ -140,7 +152,11 @@ export class Door {
   #adapter(grant) {
     const { capabilityId, operation, effectClass } = grant;
     return {
-      ...{ capabilityId, operation, effectClass, resource: RESOURCE, credentialId: US },
+      capabilityId,
+      operation,
+      effectClass,
+      resource: RESOURCE,
+      credentialId: US,
       modelContract: { description: US, usage: US, optional: true, selectionInputSchema: {}, examples: [] },
       parseProfile: (/** @type {unknown} */ profile) => profile,
       parseSelection: (/** @type {unknown} */ selection) => selection,
@@ -173,8 +189,13 @@ export class Door {
   #approval({ approvalId, runId, operation, input, expiresAt }, capabilityId) {
     const authorityRevision = "1";
     const externalApprovalBinding = {
-      ...{ version: "runner_external_approval_binding_v1", approvalId, threadId: US, runId },
-      ...{ toolClass: "external_side_effect", authorityKind: "runtime_policy", authorityRevision },
+      version: "runner_external_approval_binding_v1",
+      approvalId,
+      threadId: US,
+      runId,
+      toolClass: "external_side_effect",
+      authorityKind: "runtime_policy",
+      authorityRevision,
       actionKey: this.#kestrel.sandboxCapabilityExternalActionKey({ toolCallId: runId, capabilityId, operation }),
       payloadHash: this.#kestrel.digestSandboxCapabilityExternalPayload({ capabilityId, operation, input }),
       capabilities: [capabilityId, "code.execute"].sort(),
@@ -194,13 +215,17 @@ export class Door {
   #parentAuthorization(callId, parent, grant) {
     const { leaseId = parent, bindingDigest = sha256(parent) } = this.audit(parent)[0] ?? {};
     return {
-      ...{ leaseId, bindingDigest, authorizationDecisionId: `decision:${callId}`, reservationId: `reservation:${callId}` },
-      ...{ requestLimit: grant.maxRequests, responseByteLimit: grant.maxResponseBytes },
+      leaseId,
+      bindingDigest,
+      authorizationDecisionId: `decision:${callId}`,
+      reservationId: `reservation:${callId}`,
+      requestLimit: grant.maxRequests,
+      responseByteLimit: grant.maxResponseBytes,
     };
   }
 
   /**
-   * Kestrel's registry, wired to the service as Kestrel's own runtime does it.
+   * Kestrel's registry, as the redactor that the service asks its host for.
    * @param {string[]} secrets
    * @returns {object}
    */
