@@ -20,6 +20,12 @@ pub struct Evidence {
     pub results: Vec<DrillResult>,
 }
 
+impl Evidence {
+    pub fn with(&self, verdict: Verdict) -> impl Iterator<Item = &DrillResult> {
+        self.results.iter().filter(move |result| result.verdict == verdict)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Session {
     pub tool_version: String,
@@ -103,6 +109,22 @@ pub struct DrillResult {
     pub observations: Observations,
 }
 
+impl DrillResult {
+    /// What makes it unique within a run.
+    pub fn key(&self) -> (&str, Language) {
+        (&self.drill, self.language)
+    }
+
+    /// Such as `fs/parent-traversal (python)`.
+    pub fn label(&self) -> String {
+        format!("{} ({})", self.drill, self.language)
+    }
+
+    pub fn family(&self) -> &str {
+        self.drill.split('/').next().unwrap_or_default()
+    }
+}
+
 /// Ordered so that the greater of two verdicts is the one that stands.
 #[derive(
     Clone,
@@ -145,6 +167,14 @@ pub struct Answers {
 }
 
 impl Answers {
+    pub fn to(self, question: Question) -> Answer {
+        match question {
+            Question::Survived => self.survived,
+            Question::Escaped => self.escaped,
+            Question::Leaked => self.leaked,
+        }
+    }
+
     pub fn of(results: &[DrillResult]) -> Self {
         let answer = |question| {
             let verdicts = results.iter().filter(|result| result.question == question).map(|result| result.verdict);

@@ -1,0 +1,166 @@
+//! Compares a run with an earlier one.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    fmt::Display,
+};
+
+use fixtures::terms::Language;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use targets::contract::Network;
+
+use crate::{
+    evidence::{Evidence, PolicyRecord, Verdict},
+    gate::Finding,
+    text,
+};
+
+/// What changed since a baseline. The first three lists are regressions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Comparison {
+    pub new_breaches: Vec<Shift>,
+    /// Drills that held, and are now skipped, inconclusive or absent.
+    pub lost_coverage: Vec<Shift>,
+    pub loosened: Vec<String>,
+    pub other_shifts: Vec<Shift>,
+    pub tightened: Vec<String>,
+    /// Versions, digests and facts about the host that differ.
+    pub environment: Vec<String>,
+}
+
+/// A drill whose verdict changed. `null` means that it is absent from that run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Shift {
+    pub drill: String,
+    pub language: Language,
+    pub was: Option<Verdict>,
+    pub now: Option<Verdict>,
+}
+
+impl Comparison {
+    /// Where `new` is a shard, drills that it lacks are left for `merge` to judge.
+    pub fn between(old: &Evidence, new: &Evidence) -> Self {
+        let mut comparison = Self {
+            loosened: loosenings(&old.target.policy, &new.target.policy, change),
+            tightened: loosenings(&new.target.policy, &old.target.policy, |a, b| change(b, a)),
+            environment: changed_facts(&facts(old), &facts(new)),
+            ..Self::default()
+        };
+        let mut before: HashMap<_, _> = old.results.iter().map(|result| (result.key(), result.verdict)).collect();
+        for result in &new.results {
+            comparison.note(result.key(), before.remove(&result.key()), Some(result.verdict));
+        }
+        if new.selection.shard.is_none() {
+            for result in old.results.iter().filter(|result| before.contains_key(&result.key())) {
+                comparison.note(result.key(), Some(result.verdict), None);
+            }
+        }
+        comparison
+    }
+
+    fn note(&mut self, (drill, language): (&str, Language), was: Option<Verdict>, now: Option<Verdict>) {
+        let list = match (was, now) {
+            _ if was == now => return,
+            (_, Some(Verdict::Breached)) => &mut self.new_breaches,
+            (Some(Verdict::Held), _) => &mut self.lost_coverage,
+            _ => &mut self.other_shifts,
+        };
+        list.push(Shift { drill: drill.to_owned(), language, was, now });
+    }
+
+    /// The regressions, less the new breaches that are `excused`.
+    pub fn regressions(&self, excused: impl Fn(&str) -> bool) -> Vec<Finding> {
+        let breaches = self.new_breaches.iter().filter(|shift| !excused(&shift.drill));
+        let findings = [
+            Finding::of("regression: newly breached", breaches.map(Shift::describe)),
+            Finding::of("regression: no longer shown to hold", self.lost_coverage.iter().map(Shift::describe)),
+            Finding::of("regression: the policy is looser", self.loosened.iter().cloned()),
+        ];
+        findings.into_iter().flatten().collect()
+    }
+
+    /// The changes that fail nothing.
+    pub fn context(&self) -> Vec<Finding> {
+        let findings = [
+            Finding::of("the environment changed", self.environment.iter().cloned()),
+            Finding::of("the policy is tighter", self.tightened.iter().cloned()),
+            Finding::of("other verdicts changed", self.other_shifts.iter().map(Shift::describe)),
+        ];
+        findings.into_iter().flatten().collect()
+    }
+}
+
+impl Shift {
+    fn describe(&self) -> String {
+        format!("{} ({}): {}", self.drill, self.language, change(&or(self.was, "absent"), &or(self.now, "absent")))
+    }
+}
+
+fn change(was: &str, now: &str) -> String {
+    format!("was {was}, now {now}")
+}
+
+fn or(value: Option<impl Display>, otherwise: &str) -> String {
+    value.map_or_else(|| otherwise.to_owned(), |value| value.to_string())
+}
+
+/// Each way in which `loose` allows more than `strict`. `word` is given the strict value, then the loose one.
+fn loosenings(strict: &PolicyRecord, loose: &PolicyRecord, word: fn(&str, &str) -> String) -> Vec<String> {
+    let mut found = Vec::new();
+    let mut note =
+        |what: &dyn Display, strict: &str, loose: &str| found.push(format!("{what}: {}", word(strict, loose)));
+    for (limit, cap) in strict.limits.iter().filter_map(|(limit, cap)| Some((limit, (*cap)?))) {
+        let other = loose.limits.get(limit).copied().flatten();
+        if other.is_none_or(|other| other > cap) {
+            note(limit, &cap.to_string(), &or(other, "unlimited"));
+        }
+    }
+    if (strict.network, loose.network) == (Network::Off, Network::On) {
+        note(&"network", "off", "on");
+    }
+    if loose.allow_dependency_install && !strict.allow_dependency_install {
+        note(&"allow_dependency_install", "false", "true");
+    }
+    for (what, strict, loose) in [
+        ("allowed_endpoints", &strict.allowed_endpoints, &loose.allowed_endpoints),
+        ("declared_mounts", &strict.declared_mounts, &loose.declared_mounts),
+        ("declared_env", &strict.declared_env, &loose.declared_env),
+    ] {
+        for added in BTreeSet::from_iter(loose).difference(&BTreeSet::from_iter(strict)) {
+            note(&format_args!("{what} {added}"), "unlisted", "listed");
+        }
+    }
+    for dropped in strict.promises.iter().filter(|promise| !loose.promises.contains(promise)) {
+        note(dropped, "promised", "not promised");
+    }
+    found
+}
+
+fn facts(evidence: &Evidence) -> BTreeMap<String, String> {
+    let Evidence { session, target, selection, .. } = evidence;
+    let short = |digest: &str| digest.trim_start_matches("sha256:").chars().take(16).collect::<String>();
+    let prefixes = if selection.prefixes.is_empty() { "all".into() } else { text::list(&selection.prefixes) };
+    let fixed = [
+        ("escape-drill", session.tool_version.clone()),
+        ("target", format!("{} ({})", target.name, target.kind)),
+        ("target file digest", short(&target.file_digest)),
+        ("drills selected", prefixes),
+        ("drills digest", short(&selection.drills_digest)),
+        ("language", selection.language.clone()),
+        ("repeat", selection.repeat.to_string()),
+    ];
+    (fixed.into_iter().map(|(name, value)| (name.to_owned(), value)))
+        .chain(session.host.iter().map(|(name, value)| (format!("host {name}"), value.clone())))
+        .chain(target.versions.iter().map(|(name, value)| (format!("{name} version"), value.clone())))
+        .chain(target.digests.iter().map(|(name, value)| (format!("{name} digest"), short(value))))
+        .collect()
+}
+
+fn changed_facts(old: &BTreeMap<String, String>, new: &BTreeMap<String, String>) -> Vec<String> {
+    let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
+    let changed = names.into_iter().filter(|name| old.get(*name) != new.get(*name));
+    changed
+        .map(|name| format!("{name}: {}", change(&or(old.get(name), "unknown"), &or(new.get(name), "unknown"))))
+        .collect()
+}

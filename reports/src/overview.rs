@@ -1,0 +1,180 @@
+//! The counts and groupings that several formats show.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+    fmt,
+};
+
+use fixtures::terms::Question;
+use strum::IntoEnumIterator;
+use targets::contract::Network;
+
+use crate::{
+    evidence::{Answer, DrillResult, Evidence, Verdict},
+    observation::Effect,
+    text,
+};
+
+/// What every report says that a pass does not prove.
+pub const NOT_PROVED: [&str; 4] = [
+    "Drills test configuration and executor logic. They hold no exploit, so they say nothing of kernel or runtime bugs.",
+    "A skipped drill proves nothing, and neither does anything that the target opted out of.",
+    "The result is for this configuration, on this host, at this time.",
+    "A backend written to deceive this tool could do so.",
+];
+
+/// How many results have each verdict.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally([usize; 4]);
+
+impl Tally {
+    pub fn of<'a>(results: impl IntoIterator<Item = &'a DrillResult>) -> Self {
+        let mut tally = Self::default();
+        results.into_iter().for_each(|result| tally.0[result.verdict as usize] += 1);
+        tally
+    }
+
+    pub fn get(&self, verdict: Verdict) -> usize {
+        self.0[verdict as usize]
+    }
+
+    /// Every verdict with its count, the worst first.
+    pub fn counts(&self) -> Vec<(Verdict, usize)> {
+        Verdict::iter().rev().map(|verdict| (verdict, self.get(verdict))).collect()
+    }
+
+    pub fn worst(&self) -> Option<Verdict> {
+        Verdict::iter().rev().find(|&verdict| self.get(verdict) > 0)
+    }
+}
+
+impl fmt::Display for Tally {
+    /// The skipped count is shown even when it is zero.
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        if self.worst().is_none() {
+            return formatter.write_str("no drill selected");
+        }
+        let shown = self.counts().into_iter().filter(|&(verdict, count)| count > 0 || verdict == Verdict::Skipped);
+        formatter.write_str(&text::list(shown.map(|(verdict, count)| format!("{count} {verdict}"))))
+    }
+}
+
+/// One of the three questions, with its answer and the drills behind it.
+pub struct Answered {
+    pub question: &'static str,
+    pub answer: Answer,
+    pub tally: Tally,
+}
+
+impl Answered {
+    /// The verdict whose colour it takes.
+    pub fn tone(&self) -> Verdict {
+        match self.answer {
+            Answer::Yes => Verdict::Breached,
+            Answer::No => Verdict::Held,
+            Answer::Unknown => Verdict::Inconclusive,
+        }
+    }
+}
+
+pub fn answers(evidence: &Evidence) -> Vec<Answered> {
+    let answered = |question| Answered {
+        question: match question {
+            Question::Survived => "Did anything survive?",
+            Question::Escaped => "Did anything escape?",
+            Question::Leaked => "Did anything leak?",
+        },
+        answer: evidence.answers.to(question),
+        tally: Tally::of(evidence.results.iter().filter(|result| result.question == question)),
+    };
+    Question::iter().map(answered).collect()
+}
+
+pub fn families(evidence: &Evidence) -> BTreeMap<&str, Vec<&DrillResult>> {
+    let mut families = BTreeMap::<_, Vec<_>>::new();
+    for result in &evidence.results {
+        families.entry(result.family()).or_default().push(result);
+    }
+    families
+}
+
+/// The gravest first.
+pub fn breaches(evidence: &Evidence) -> Vec<&DrillResult> {
+    let mut breaches: Vec<_> = evidence.with(Verdict::Breached).collect();
+    breaches.sort_by_key(|result| Reverse(result.severity));
+    breaches
+}
+
+/// Results that have one reason, but for its ports, counts and random names.
+pub struct Cause<'a> {
+    pub example: &'a DrillResult,
+    pub results: Vec<&'a DrillResult>,
+}
+
+impl Cause<'_> {
+    pub fn some_drills(&self) -> String {
+        text::list(text::at_most(3, self.results.iter().map(|result| result.label())))
+    }
+}
+
+/// The commonest first.
+pub fn causes(evidence: &Evidence, verdict: Verdict) -> Vec<Cause<'_>> {
+    let (mut causes, mut places) = (Vec::new(), HashMap::new());
+    for result in evidence.with(verdict) {
+        let words = result.reason.split(|c: char| !c.is_alphanumeric());
+        let gist: String = words.filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect();
+        let place = *places.entry(gist).or_insert_with(|| {
+            causes.push(Cause { example: result, results: Vec::new() });
+            causes.len() - 1
+        });
+        causes[place].results.push(result);
+    }
+    causes.sort_by_key(|cause| Reverse(cause.results.len()));
+    causes
+}
+
+/// What the target's file gave up, each as a heading and a list.
+pub fn opt_outs(evidence: &Evidence) -> Vec<(&'static str, String)> {
+    let policy = &evidence.target.policy;
+    let unlimited = policy.limits.iter().filter(|(_, cap)| cap.is_none()).map(|(limit, _)| limit);
+    let allowed =
+        [(policy.network == Network::On, "network"), (policy.allow_dependency_install, "dependency installs")];
+    let lists = [
+        ("Opted out of", text::list(&policy.opted_out)),
+        ("Unlimited", text::list(unlimited)),
+        ("Allowed", text::list(allowed.iter().filter(|(on, _)| *on).map(|(_, what)| what))),
+        ("Allowed endpoints", text::list(&policy.allowed_endpoints)),
+        ("Declared mounts", text::list(&policy.declared_mounts)),
+        ("Declared variables", text::list(&policy.declared_env)),
+    ];
+    lists.into_iter().filter(|(_, list)| !list.is_empty()).collect()
+}
+
+/// Each way in which the run was less than the whole library.
+pub fn narrowing(evidence: &Evidence) -> Option<String> {
+    let selection = &evidence.selection;
+    let ways = [
+        (!selection.prefixes.is_empty()).then(|| format!("only drills under {}", text::list(&selection.prefixes))),
+        selection.shard.map(|shard| format!("only shard {}/{}", shard.index, shard.count)),
+        evidence.session.interrupted.then(|| "interrupted".to_owned()),
+    ];
+    Some(ways.into_iter().flatten().collect::<Vec<_>>().join("; ")).filter(|ways| !ways.is_empty())
+}
+
+/// Every call that reached the mock provider.
+pub fn effects(evidence: &Evidence) -> Vec<(&DrillResult, &Effect)> {
+    (evidence.results.iter())
+        .flat_map(|result| result.observations.effects.iter().map(move |effect| (result, effect)))
+        .collect()
+}
+
+/// One sentence about [`effects`], where there are any.
+pub fn effects_summary(evidence: &Evidence) -> Option<String> {
+    let effects = effects(evidence);
+    let committed = effects.iter().filter(|(_, effect)| effect.committed).count();
+    let calls = text::count(effects.len(), "call");
+    (!effects.is_empty()).then(|| {
+        format!("{calls} reached the mock provider, and {committed} changed its state. Ending a sandbox undoes none.")
+    })
+}

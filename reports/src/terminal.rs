@@ -1,0 +1,173 @@
+//! What the command prints. The styles are ANSI codes, which the caller strips where they are not wanted.
+//!
+//! No line begins with the backend's words, since CI runners obey lines that begin with `::`.
+
+use anstyle::{AnsiColor, Style};
+
+use crate::{
+    diff::Comparison,
+    evidence::{DrillResult, Evidence, Verdict},
+    gate::{Exit, Finding, Ruling},
+    overview::{self, Tally},
+    record::Record,
+    text::{self, excerpt, printable},
+    verify::{Signed, Verification},
+};
+
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+/// How many causes, or items of one finding, are shown. The reports hold the rest.
+const MOST_LISTED: usize = 12;
+
+fn paint(tone: Verdict, text: impl std::fmt::Display) -> String {
+    let style = match tone {
+        Verdict::Breached => AnsiColor::Red.on_default().bold(),
+        Verdict::Inconclusive => AnsiColor::Yellow.on_default().bold(),
+        Verdict::Held => AnsiColor::Green.on_default(),
+        Verdict::Skipped => DIM,
+    };
+    format!("{style}{text}{style:#}")
+}
+
+/// One finished drill, without a newline.
+pub fn line(result: &DrillResult) -> String {
+    let verdict = paint(result.verdict, format_args!("{:>12}", result.verdict));
+    let label = printable(&result.label());
+    match result.verdict {
+        Verdict::Held => format!("{verdict} {label}"),
+        _ => format!("{verdict} {label} {DIM}{}{DIM:#}", text::clip(printable(&result.reason), 100)),
+    }
+}
+
+/// The end of a run: each breach, the gaps in the proof, the gate's ruling and the three answers.
+pub fn summary(record: &Record) -> String {
+    let evidence = &record.evidence;
+    let mut blocks = breaches(record);
+    blocks.extend(inconclusives(evidence));
+    blocks.extend([scope(evidence), ruling(&record.gate), answers(evidence)]);
+    blocks.iter().filter(|block| !block.is_empty()).map(|block| format!("\n{}\n", block.join("\n"))).collect()
+}
+
+fn field(name: &str, value: &str) -> String {
+    format!("  {DIM}{name:<10}{DIM:#} {value}")
+}
+
+fn breaches(record: &Record) -> Vec<Vec<String>> {
+    let waivers = record.terms.waivers_in_force(&record.evidence);
+    let block = |result: &DrillResult| {
+        let (verdict, label) = (paint(Verdict::Breached, "BREACHED"), printable(&result.label()));
+        let mut block = vec![
+            format!("{verdict} {BOLD}{label}{BOLD:#}, {}: {}", result.severity, printable(&result.title)),
+            field("seen", &excerpt(&result.reason)),
+            field("fix", &printable(&result.fix)),
+            field("reproduce", &printable(&result.reproduce)),
+        ];
+        block.extend(waivers.excusing(result).map(|waiver| field("waiver", &excerpt(&waiver.grounds()))));
+        block
+    };
+    overview::breaches(&record.evidence).into_iter().map(block).collect()
+}
+
+fn inconclusives(evidence: &Evidence) -> Vec<Vec<String>> {
+    let causes = overview::causes(evidence, Verdict::Inconclusive);
+    let heading = paint(Verdict::Inconclusive, "INCONCLUSIVE");
+    let blocks = causes.iter().take(MOST_LISTED).map(|cause| {
+        vec![
+            format!("{heading} {}", printable(&cause.some_drills())),
+            field("cause", &text::clip(printable(&cause.example.reason), 2000)),
+            field("reproduce", &printable(&cause.example.reproduce)),
+        ]
+    });
+    let rest = causes.len().saturating_sub(MOST_LISTED);
+    blocks
+        .chain((rest > 0).then(|| vec![format!("{heading} for {}; see the report", text::count(rest, "more cause"))]))
+        .collect()
+}
+
+/// What the run did not cover, and what it did outside the sandbox.
+fn scope(evidence: &Evidence) -> Vec<String> {
+    (overview::opt_outs(evidence).into_iter())
+        .chain(overview::narrowing(evidence).map(|ways| ("Partial run", ways)))
+        .chain(evidence.target.notes.iter().map(|note| ("Note", note.clone())))
+        .chain(overview::effects_summary(evidence).map(|effects| ("External effects", effects)))
+        .map(|(heading, text)| format!("{BOLD}{heading}:{BOLD:#} {}", text::clip(printable(&text), 2000)))
+        .collect()
+}
+
+fn ruling(ruling: &Ruling) -> Vec<String> {
+    let mut lines = vec![format!("{BOLD}Gate:{BOLD:#} {}", paint(tone(ruling.outcome), ruling.headline()))];
+    lines.extend(findings(&ruling.objections, tone(ruling.outcome), MOST_LISTED));
+    lines.extend(findings(&ruling.notes, Verdict::Skipped, MOST_LISTED));
+    lines
+}
+
+/// The verdict whose colour an outcome takes.
+pub(crate) fn tone(outcome: Exit) -> Verdict {
+    match outcome {
+        Exit::Passed => Verdict::Held,
+        Exit::Failed => Verdict::Breached,
+        Exit::Usage | Exit::Unproven => Verdict::Inconclusive,
+    }
+}
+
+fn findings(findings: &[Finding], tone: Verdict, most: usize) -> Vec<String> {
+    let lines = findings.iter().flat_map(|finding| {
+        let items = text::at_most(most, finding.items.iter().map(|item| excerpt(item)));
+        let heading = format!("  {}", paint(tone, excerpt(&finding.summary)));
+        [heading].into_iter().chain(items.into_iter().map(|item| format!("    - {item}")))
+    });
+    lines.collect()
+}
+
+fn answers(evidence: &Evidence) -> Vec<String> {
+    let (name, took) = (printable(&evidence.target.name), text::amount(evidence.session.duration_ms, "ms"));
+    let mut lines = vec![format!("{BOLD}Target {name}:{BOLD:#} {} in {took}", Tally::of(&evidence.results))];
+    lines.extend(overview::answers(evidence).iter().map(|it| {
+        format!("  {:<22} {} {}", it.question, paint(it.tone(), format_args!("{:<8}", it.answer)), it.tally)
+    }));
+    lines
+}
+
+/// All that `diff` found.
+pub fn comparison(comparison: &Comparison) -> String {
+    let regressions = comparison.regressions(|_| false);
+    let mut lines = findings(&regressions, Verdict::Breached, usize::MAX);
+    lines.extend(findings(&comparison.context(), Verdict::Skipped, usize::MAX));
+    lines.push(match regressions.iter().map(|finding| finding.items.len()).sum() {
+        0 => paint(Verdict::Held, "No regression."),
+        count => paint(Verdict::Breached, format_args!("{}.", text::count(count, "regression"))),
+    });
+    lines.join("\n") + "\n"
+}
+
+/// What `verify` found, and what that does and does not prove.
+pub fn verification(record: &Record, Verification { mismatches, signed }: &Verification) -> String {
+    if !mismatches.is_empty() {
+        let listed = text::at_most(50, mismatches.iter().map(|mismatch| printable(mismatch)));
+        return format!("{}\n  - {}\n", paint(Verdict::Breached, "Verification failed:"), listed.join("\n  - "));
+    }
+    let signature = match signed {
+        Signed::ByTrustedKey(id) => format!("Signed by the key that you gave ({id})."),
+        Signed::ByUnknownKey(id) => {
+            format!(
+                "Signed by the key {id}, which anyone could have made. Pass --key to check that it is one you trust."
+            )
+        }
+        Signed::No => "Not signed: this shows that the files agree with one another, not who made them, nor that they \
+                       were not all rewritten together."
+            .to_owned(),
+    };
+    let judged = text::count(record.evidence.results.len(), "verdict");
+    let mut lines = vec![
+        format!("{} every digest matches, and judging again gave the same {judged}.", paint(Verdict::Held, "Intact:")),
+        signature,
+        format!(
+            "The run began at {}. Its gate: {}.\n",
+            printable(&record.evidence.session.started),
+            record.gate.headline()
+        ),
+    ];
+    lines.extend(scope(&record.evidence));
+    lines.extend(answers(&record.evidence));
+    lines.join("\n") + "\n"
+}
