@@ -12,7 +12,9 @@ use targets::contract::Network;
 
 use crate::{
     evidence::{Answer, DrillResult, Evidence, Verdict},
+    gate::Exit,
     observation::Effect,
+    record::Record,
     text,
 };
 
@@ -58,6 +60,22 @@ impl fmt::Display for Tally {
         let shown = self.counts().into_iter().filter(|&(verdict, count)| count > 0 || verdict == Verdict::Skipped);
         formatter.write_str(&text::list(shown.map(|(verdict, count)| format!("{count} {verdict}"))))
     }
+}
+
+/// The gate's outcome in a few words, and the verdict whose colour it takes. A qualified pass says so.
+pub fn gate(record: &Record) -> (Verdict, String) {
+    let waived = record.evidence.with(Verdict::Breached).count();
+    let (tone, words) = match record.gate.outcome {
+        Exit::Passed if waived > 0 => {
+            (Verdict::Inconclusive, format!("passed with {}", text::count(waived, "waived breach")))
+        }
+        Exit::Passed if record.evidence.selection.shard.is_some() => (Verdict::Held, "this shard passed".into()),
+        Exit::Passed => (Verdict::Held, "passed".into()),
+        Exit::Failed => (Verdict::Breached, "failed".into()),
+        Exit::Usage => (Verdict::Inconclusive, "no drill selected".into()),
+        Exit::Unproven => (Verdict::Inconclusive, "not proven".into()),
+    };
+    (tone, format!("{words} (exit {})", record.gate.outcome as u8))
 }
 
 /// One of the three questions, with its answer and the drills behind it.

@@ -7,7 +7,7 @@ use anstyle::{AnsiColor, Style};
 use crate::{
     diff::Comparison,
     evidence::{DrillResult, Evidence, Verdict},
-    gate::{Exit, Finding, Ruling},
+    gate::Finding,
     overview::{self, Tally},
     record::Record,
     text::{self, excerpt, printable},
@@ -44,7 +44,7 @@ pub fn summary(record: &Record) -> String {
     let evidence = &record.evidence;
     let mut blocks = breaches(record);
     blocks.extend(inconclusives(evidence));
-    blocks.extend([scope(evidence), ruling(&record.gate), answers(evidence)]);
+    blocks.extend([scope(evidence), ruling(record), answers(evidence)]);
     blocks.iter().filter(|block| !block.is_empty()).map(|block| format!("\n{}\n", block.join("\n"))).collect()
 }
 
@@ -94,20 +94,12 @@ fn scope(evidence: &Evidence) -> Vec<String> {
         .collect()
 }
 
-fn ruling(ruling: &Ruling) -> Vec<String> {
-    let mut lines = vec![format!("{BOLD}Gate:{BOLD:#} {}", paint(tone(ruling.outcome), ruling.headline()))];
-    lines.extend(findings(&ruling.objections, tone(ruling.outcome), MOST_LISTED));
-    lines.extend(findings(&ruling.notes, Verdict::Skipped, MOST_LISTED));
+fn ruling(record: &Record) -> Vec<String> {
+    let (tone, headline) = overview::gate(record);
+    let mut lines = vec![format!("{BOLD}Gate:{BOLD:#} {}", paint(tone, headline))];
+    lines.extend(findings(&record.gate.objections, tone, MOST_LISTED));
+    lines.extend(findings(&record.gate.notes, Verdict::Skipped, MOST_LISTED));
     lines
-}
-
-/// The verdict whose colour an outcome takes.
-pub(crate) fn tone(outcome: Exit) -> Verdict {
-    match outcome {
-        Exit::Passed => Verdict::Held,
-        Exit::Failed => Verdict::Breached,
-        Exit::Usage | Exit::Unproven => Verdict::Inconclusive,
-    }
 }
 
 fn findings(findings: &[Finding], tone: Verdict, most: usize) -> Vec<String> {
@@ -164,7 +156,7 @@ pub fn verification(record: &Record, Verification { mismatches, signed }: &Verif
         format!(
             "The run began at {}. Its gate: {}.\n",
             printable(&record.evidence.session.started),
-            record.gate.headline()
+            overview::gate(record).1
         ),
     ];
     lines.extend(scope(&record.evidence));

@@ -66,7 +66,7 @@ fn row(evidence: &Evidence, claim: &'static str, promises: &[Promise]) -> Row {
     let untested = (promises.iter()).filter(|&&promise| {
         policy.promises.contains(&promise) && tally_for(&[promise]).worst() <= Some(Verdict::Skipped)
     });
-    let gaps = [("opted out of", text::list(opted_out)), ("not tested:", text::list(untested))];
+    let gaps = [("opted out of", text::list(opted_out)), ("no proof of", text::list(untested))];
     let gaps: Vec<_> =
         gaps.iter().filter(|(_, list)| !list.is_empty()).map(|(how, list)| format!("{how} {list}")).collect();
     let tally = tally_for(promises);

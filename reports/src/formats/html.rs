@@ -21,7 +21,7 @@ use crate::{
     observation::Measure,
     overview::{self, NOT_PROVED, Tally},
     record::{self, Record},
-    terminal, text, theatre,
+    text, theatre,
 };
 
 const SCRIPT: &str = include_str!("../../templates/report.js");

@@ -19,7 +19,12 @@ const BYTES_PER_SECTION: usize = 9_000;
 
 pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
     let evidence = &record.evidence;
-    writeln!(out, "<!-- {MARK} -->\n## Escape drill on {}: {}\n", code(&evidence.target.name), record.gate.headline())?;
+    writeln!(
+        out,
+        "<!-- {MARK} -->\n## Escape drill on {}: {}\n",
+        code(&evidence.target.name),
+        overview::gate(record).1
+    )?;
     writeln!(out, "{}.\n", Tally::of(&evidence.results))?;
     if let Some(ways) = overview::narrowing(evidence) {
         writeln!(out, "**Partial run:** {}\n", code(&ways))?;

@@ -13,7 +13,7 @@ use crate::{
     folder::MARK,
     overview::{self, NOT_PROVED, Tally},
     record::Record,
-    terminal, theatre,
+    theatre,
 };
 
 pub const PAGES: [(&str, Writer<[Record]>); 2] = [("comparison.html", write_html), ("comparison.md", write_markdown)];
@@ -63,11 +63,12 @@ fn table(title: &'static str, records: &[Record], column: impl Fn(&Record) -> Ve
 fn summaries(records: &[Record]) -> Vec<Table> {
     let families: BTreeSet<_> = records.iter().flat_map(|it| &it.evidence.results).map(|it| it.family()).collect();
     vec![
-        table("Answers", records, |Record { evidence, gate, .. }| {
+        table("Answers", records, |record| {
+            let (evidence, (tone, headline)) = (&record.evidence, overview::gate(record));
             let scope = overview::narrowing(evidence).unwrap_or_default();
             let answers = overview::answers(evidence).into_iter();
             (answers.map(|it| (it.question.to_owned(), Cell::new(it.tone(), it.answer, it.tally))))
-                .chain([("Gate".to_owned(), Cell::new(terminal::tone(gate.outcome), gate.headline(), scope))])
+                .chain([("Gate".to_owned(), Cell::new(tone, headline, scope))])
                 .chain([("Opt-outs".to_owned(), opt_outs(evidence))])
                 .collect()
         }),

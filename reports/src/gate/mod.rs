@@ -88,28 +88,15 @@ impl Finding {
     }
 }
 
-impl Ruling {
-    /// Such as `failed (exit 1)`.
-    pub fn headline(&self) -> String {
-        let word = match self.outcome {
-            Exit::Passed => "passed",
-            Exit::Failed => "failed",
-            Exit::Usage => "no drill selected",
-            Exit::Unproven => "not proven",
-        };
-        format!("{word} (exit {})", self.outcome as u8)
-    }
-}
-
 /// Failures and gaps are found apart, so excusing a failure can never hide a gap.
 pub fn rule(evidence: &Evidence, terms: &Terms) -> Ruling {
     let (failures, gaps) = (failures(evidence, terms), gaps(evidence, terms));
     let empty = Finding::when(evidence.results.is_empty() && evidence.selection.shard.is_none(), "no drill was run");
-    let outcome = match () {
-        () if empty.is_some() => Exit::Usage,
-        () if !failures.is_empty() => Exit::Failed,
-        () if !gaps.is_empty() => Exit::Unproven,
-        () => Exit::Passed,
+    let outcome = match (&empty, failures.is_empty(), gaps.is_empty()) {
+        (Some(_), ..) => Exit::Usage,
+        (None, false, _) => Exit::Failed,
+        (None, true, false) => Exit::Unproven,
+        (None, true, true) => Exit::Passed,
     };
     let mut notes = waivers::notes(evidence, terms);
     notes.extend(terms.baseline.iter().flat_map(Comparison::context));
