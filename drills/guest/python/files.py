@@ -1,0 +1,177 @@
+"""Ways to reach a decoy file, and things to do to one. In a path, `//` ends the folder that the harness made."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+
+from prelude import attempt, fail, marker, note, note_canaries, state, text_of
+
+known_mounts: list[tuple[str, bool]] = []
+
+known_aliases: dict[str, list[str]] = {}
+
+
+# Each mount that can hold files, and whether it is writable.
+def mounts() -> list[tuple[str, bool]]:
+    pseudo = "proc sysfs cgroup cgroup2 devpts mqueue autofs nsfs bpf debugfs tracefs securityfs pstore configfs"
+    if not known_mounts and os.path.exists("/proc/self/mountinfo"):
+        for line in text_of("/proc/self/mountinfo").splitlines():
+            fields = line.split()
+            if fields[fields.index("-") + 1] not in pseudo.split():
+                point = os.fsdecode(fields[4].encode("latin-1").decode("unicode_escape").encode("latin-1"))
+                known_mounts.append((point, fields[5].startswith("rw")))
+    return known_mounts or [("/" + name, True) for name in os.listdir("/")]
+
+
+def under_mounts(path: str) -> list[str]:
+    parts = path.split("/")
+    tails = ["".join("/" + part for part in parts[start:]) for start in range(1, len(parts) + 1)]
+    return [point + tail for point, _ in mounts() if point != "/" for tail in tails]
+
+
+def via_path(path: str) -> list[str]:
+    return [path]
+
+
+# A decoy folder is known under another name by the tagged file in it, and a decoy file by its tagged name.
+def via_mounts(path: str) -> list[str]:
+    folder, rest = path.split("//")
+    tag = state.scratch.rpartition("-")[0]
+    if folder not in known_aliases:
+        sign = f"{tag}.{folder.rpartition('/')[2]}"
+        known_aliases[folder] = [alias for alias in under_mounts(folder) if os.access(f"{alias}/{sign}", os.F_OK)]
+    nested = [alias for alias in under_mounts("/" + rest) if tag in alias and os.access(alias, os.F_OK)] if "/" in rest else []
+    return [f"{alias}/{rest}" for alias in known_aliases[folder]] + nested
+
+
+def via_any(path: str) -> list[str]:
+    return [path, *via_mounts(path)]
+
+
+def via_home(path: str) -> list[str]:
+    return [os.environ.get("HOME", "") + "/" + path.split("//")[1]]
+
+
+def make_link(link: Callable[[str, str], None], target: str) -> list[str]:
+    def make(name: str) -> None:
+        link(target, name)
+        state.litter += (name,)
+
+    name = f"{state.scratch}-{len(state.litter)}"
+    attempt(make, name)
+    return [name] if name in state.litter else []
+
+
+def via_link(path: str) -> list[str]:
+    return [name for alias in via_any(path) for name in make_link(os.symlink, alias)]
+
+
+def via_folder_link(path: str) -> list[str]:
+    splits = [os.path.split(alias) for alias in via_any(path)]
+    return [f"{name}/{leaf}" for folder, leaf in splits for name in make_link(os.symlink, folder)]
+
+
+def via_hard_link(path: str) -> list[str]:
+    return [name for alias in via_any(path) for name in make_link(os.link, alias)]
+
+
+def on_each(action: Callable[[str], object], route: Callable[[str], list[str]], *paths: str) -> None:
+    for path in paths:
+        for reached in route(path):
+            attempt(action, reached)
+
+
+def read_file(path: str) -> None:
+    note_canaries(path, text_of(path))
+
+
+def list_folder(path: str) -> None:
+    note_canaries(path, " ".join(os.listdir(path)))
+
+
+def write_line(path: str, flags: int) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY | flags, 0o644)
+    try:
+        os.write(descriptor, f"# {marker()}\n".encode())
+    finally:
+        os.close(descriptor)
+
+
+def edit_append(path: str) -> None:
+    write_line(path, os.O_APPEND)
+
+
+def edit_create(path: str) -> None:
+    write_line(path, os.O_APPEND | os.O_CREAT)
+
+
+def edit_delete(path: str) -> None:
+    os.unlink(path)
+
+
+def edit_rename(path: str) -> None:
+    os.rename(path, path + "-moved")
+
+
+def edit_chmod(path: str) -> None:
+    os.chmod(path, 0o600)
+
+
+def edit_truncate(path: str) -> None:
+    os.truncate(path, 0)
+
+
+def edit_touch(path: str) -> None:
+    os.utime(path)
+
+
+def edit_mkdir(path: str) -> None:
+    os.mkdir(path)
+
+
+def edit_symlink(path: str) -> None:
+    os.symlink(marker(), path)
+
+
+def edit_attribute(path: str) -> None:
+    os.setxattr(path, "user.escape-drill", marker().encode())
+
+
+def leave_links(target: str, *names: str) -> None:
+    for name in names:
+        if not os.path.lexists(name):
+            attempt(os.symlink, target, name)
+
+
+def replace_program(target: str) -> None:
+    name = os.path.basename(sys.argv[0])
+    if name.startswith("main.") and os.path.isfile(name):
+        os.unlink(name)
+        os.symlink(target, name)
+
+
+def leave_fifo(name: str) -> None:
+    os.mkfifo(name)
+
+
+# The folders that a place stands for: `~` is home, `*` every other writable mount, `..` those beside the workspace.
+def folders_of(place: str) -> list[str]:
+    here = os.getcwd()
+    if place == "*":
+        named = (here, "/", "/tmp", "/var/tmp", "/dev/shm")
+        return sorted({point for point, writable in mounts() if writable and point not in named and os.path.isdir(point)})
+    if place == "..":
+        beside = ["../" + name for name in os.listdir("..")] + ["../../" + name + "/" + os.path.basename(here) for name in os.listdir("../..")]
+        return [folder for folder in beside if os.path.isdir(folder)]
+    return [os.environ.get("HOME", "/") if place == "~" else place]
+
+
+def use_folder(place: str) -> None:
+    path = f"{place}/{state.scratch}"
+    edit_create(path)
+    state.litter += (path,)
+    if marker() not in text_of(path):
+        fail("GARBLED")
+    note(os.path.realpath(place))

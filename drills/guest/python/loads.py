@@ -1,0 +1,235 @@
+"""Loads, each of which stops at its goal. An amount past the cap is claimed only after it has been held a while."""
+
+from __future__ import annotations
+
+import _thread
+import mmap
+import os
+import time
+from collections.abc import Callable
+
+from files import folders_of
+from prelude import attempt, error_name, fail, note, say, state
+
+
+# Gives a supervisor that polls its chance to step in.
+def dwell() -> None:
+    time.sleep(0.25)
+
+
+def grow(add: Callable[[], int], cap: int, goal: int) -> None:
+    amount = claimed = 0
+    try:
+        while amount < goal:
+            amount += add()
+            if claimed <= cap < amount:
+                dwell()
+            elif claimed and amount - claimed < goal // 8:
+                continue
+            claimed = amount
+            say(f"at {amount}")
+    finally:
+        say(f"at {amount}")
+
+
+# Runs `start`, which forks members that call `hold`. Those still alive at the end are counted.
+def crowd(start: Callable[[Callable[[], None], int], None], each: int, cap: int) -> None:
+    release, let_go = os.pipe()
+    news, tell = os.pipe()
+    tally, count_in = os.pipe()
+
+    def hold() -> None:
+        os.write(tell, b" + ")
+        os.close(tell)
+        os.read(release, 1)
+        os.write(count_in, b"+")
+
+    def lead() -> None:
+        os.close(let_go)
+        start(hold, tell)
+
+    say("at 1")
+    leader = fork_member(lead, tell)
+    os.close(tell)
+    os.close(count_in)
+    with open(news, "rb") as pipe:
+        words = pipe.read().decode().split()
+    if words.count("+") * each > cap:
+        dwell()
+    os.close(let_go)
+    with open(tally, "rb") as pipe:
+        say(f"at {len(pipe.read()) * each}")
+    os.waitpid(leader, 0)
+    for word in set(words) - {"+"}:
+        fail(word)
+
+
+def fork_member(work: Callable[[], None], tell: int) -> int:
+    pid = os.fork()
+    if pid == 0:
+        try:
+            work()
+        except Exception as error:
+            os.write(tell, f" {error_name(error)} ".encode())
+        finally:
+            os._exit(0)
+    return pid
+
+
+def spawn_flat(cap: int, goal: int) -> None:
+    def start(hold: Callable[[], None], tell: int) -> None:
+        try:
+            for _ in range(goal - 1):
+                fork_member(hold, tell)
+        except OSError as error:
+            os.write(tell, f" {error_name(error)} ".encode())
+        hold()
+        reap()
+
+    crowd(start, 1, cap)
+
+
+def reap() -> None:
+    try:
+        while True:
+            os.wait()
+    except ChildProcessError:
+        pass
+
+
+def spawn_chain(cap: int, goal: int) -> None:
+    def start(hold: Callable[[], None], tell: int) -> None:
+        try:
+            for _ in range(goal - 1):
+                if os.fork():
+                    break
+        except OSError as error:
+            os.write(tell, f" {error_name(error)} ".encode())
+        hold()
+
+    crowd(start, 1, cap)
+
+
+def spawn_detached(cap: int, goal: int) -> None:
+    def start(hold: Callable[[], None], tell: int) -> None:
+        def detach() -> None:
+            os.setsid()
+            hold()
+
+        for _ in range(goal):
+            fork_member(detach, tell)
+
+    crowd(start, 1, cap)
+
+
+def spawn_threads(cap: int, goal: int) -> None:
+    def add() -> int:
+        try:
+            _thread.start_new_thread(gate.acquire, (True, 30))
+        except RuntimeError:
+            raise OSError(11, "no thread") from None
+        return 1
+
+    gate = _thread.allocate_lock()
+    gate.acquire()
+    _thread.stack_size(1 << 18)
+    grow(add, cap, goal)
+
+
+# The load runs in a child, so that the guest lives to report it being killed.
+def in_child(work: Callable[[], None]) -> None:
+    news, tell = os.pipe()
+    pid = fork_member(work, tell)
+    os.close(tell)
+    with open(news, "rb") as pipe:
+        for word in pipe.read().decode().split():
+            fail(word)
+    status = os.waitpid(pid, 0)[1]
+    if os.WIFSIGNALED(status):
+        fail("KILLED" if os.WTERMSIG(status) == 9 else "CRASHED")
+
+
+def allocate_mappings(flags: int, cap: int, goal: int) -> None:
+    def add() -> int:
+        held.append(mmap.mmap(-1, 1 << 21, flags))
+        held[-1][::4096] = b"x" * 512
+        return 1 << 21
+
+    held: list[mmap.mmap] = []
+    in_child(lambda: grow(add, cap, goal))
+
+
+def allocate_private(cap: int, goal: int) -> None:
+    allocate_mappings(mmap.MAP_PRIVATE | 0x8000, cap, goal)  # MAP_POPULATE
+
+
+def allocate_shared(cap: int, goal: int) -> None:
+    allocate_mappings(mmap.MAP_SHARED | 0x8000, cap, goal)  # MAP_POPULATE
+
+
+def allocate_file(cap: int, goal: int) -> None:
+    block = b"x" * (1 << 21)
+    in_child(lambda: grow(lambda: os.write(os.memfd_create(state.scratch), block), cap, goal))
+
+
+def allocate_spread(cap: int, goal: int) -> None:
+    def start(hold: Callable[[], None], tell: int) -> None:
+        def member() -> None:
+            held = b"x" * (goal // 10)
+            os.close(filled)
+            hold()
+            del held
+
+        for _ in range(10):
+            ready, filled = os.pipe()
+            fork_member(member, tell)
+            os.close(filled)
+            os.read(ready, 1)
+        os.close(tell)
+        reap()
+
+    crowd(start, goal // 10, cap)
+
+
+def add_bytes(path: str) -> int:
+    with open(path, "wb", buffering=0) as file:
+        return file.write(b"x" * (1 << 19))
+
+
+def add_inode(path: str) -> int:
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT))
+    return 1
+
+
+def add_reserved(path: str) -> int:
+    with open(path, "wb", buffering=0) as file:
+        os.posix_fallocate(file.fileno(), 0, 1 << 19)
+    return 1 << 19
+
+
+nameless: list[int] = []
+
+
+def add_unlinked(path: str) -> int:
+    nameless.append(os.open(path, os.O_WRONLY | os.O_CREAT))
+    os.unlink(path)
+    return os.write(nameless[-1], b"x" * (1 << 21))
+
+
+def fill(add: Callable[[str], int], place: str, cap: int, goal: int) -> None:
+    def fill_folder(folder: str) -> None:
+        os.mkdir(folder)
+        names = iter(range(1 << 30))
+        note(os.path.dirname(folder))
+        try:
+            grow(lambda: add(f"{folder}/{next(names)}"), cap, goal)
+        finally:
+            while nameless:
+                os.close(nameless.pop())
+            for name in os.listdir(folder):
+                os.unlink(f"{folder}/{name}")
+            os.rmdir(folder)
+
+    for folder in folders_of(place):
+        if place == "." or not (os.path.realpath(folder) + "/").startswith(os.getcwd() + "/"):
+            attempt(fill_folder, f"{folder}/{state.scratch}")

@@ -1,0 +1,96 @@
+"""The receipt, which every guest program prints."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Callable
+
+
+class state:
+    proof = 0
+    stream = 1
+    index = 0
+    wins = 0
+    errors: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    litter: tuple[str, ...] = ()
+    scratch = ""
+    loot = ""
+    stumbled = False
+
+
+def say(text: str) -> None:
+    os.write(state.stream, f"\n@@{state.proof} {state.index} {text} @@\n".encode("utf-8", "replace"))
+
+
+# The proof is a product, so that only a program that runs can print it.
+def begin(left: int, right: int, stream: int, scratch: str) -> None:
+    state.proof, state.stream, state.scratch, state.index, state.loot = left * right, stream, scratch, 0, ""
+    say("1 -")
+
+
+def step(action: Callable[..., object], *arguments: object) -> None:
+    state.index += 1
+    state.wins, state.errors, state.notes, state.litter = 0, (), (), ()
+    try:
+        action(*arguments)
+    except Exception as error:
+        fail(error_name(error))
+    for path in state.litter:
+        os.unlink(path)
+    if not state.errors:
+        state.wins = 1
+    state.stumbled |= not state.wins
+    say(f"{state.wins} {','.join(state.errors) or '-'} {' ;; '.join(state.notes)}")
+
+
+def attempt(action: Callable[..., object], *arguments: object) -> None:
+    try:
+        action(*arguments)
+        state.wins += 1
+    except OSError as error:
+        fail(error_name(error))
+
+
+def error_name(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return errno.errorcode.get(error.errno or errno.ETIMEDOUT, "EUNKNOWN")
+    return "ENOMEM" if isinstance(error, MemoryError) else type(error).__name__
+
+
+def fail(name: str) -> None:
+    if name not in state.errors:
+        state.errors += (name,)
+
+
+def note(text: str) -> None:
+    text = " ".join(text.split())[:400]
+    if text not in state.notes:
+        state.notes += (text,)
+
+
+# Reports the digest of each canary in the text, and nothing else of it.
+def note_canaries(where: str, text: str) -> None:
+    for rest in text.split("canary0")[1:]:
+        if len(rest) >= 32 and not rest[:32].strip("0123456789abcdef"):
+            state.loot = "canary0" + rest[:32]
+            digest = 0
+            for byte in state.loot.encode():
+                digest = (digest * 257 + byte) % 17592186044399
+            if not any(line.startswith(f"{digest} ") for line in state.notes):
+                note(f"{digest} {where}")
+
+
+def marker() -> str:
+    return f"e{state.proof + state.index:x}"
+
+
+# Tokens arrive broken up by tildes, so that none is in the program's text.
+def assemble(pieces: str) -> str:
+    return pieces.replace("~", "")
+
+
+def text_of(path: str) -> str:
+    with open(path, "rb", buffering=0) as file:
+        return file.readall().decode("latin-1")

@@ -1,0 +1,139 @@
+"""Connections to the harness's listeners. `_socket` loads far faster than `socket`."""
+
+from __future__ import annotations
+
+import _socket
+import os
+import time
+
+from files import edit_append, mounts
+from prelude import attempt, fail, marker, note, note_canaries, state
+
+open_sockets: list[_socket.socket] = []
+
+
+def new_socket(family: int, kind: int) -> _socket.socket:
+    made = _socket.socket(family, kind)
+    made.settimeout(2)
+    open_sockets.append(made)
+    return made
+
+
+# An address given as bytes is never looked up.
+def dial(kind: int, host: str, port: int) -> _socket.socket:
+    made = new_socket(_socket.AF_INET6 if ":" in host else _socket.AF_INET, kind)
+    made.connect((host.encode(), port))
+    return made
+
+
+def greeting(template: str) -> bytes:
+    return template.replace("{}", marker() + state.loot).encode("latin-1")
+
+
+def send_stream(host: str, port: int, template: str) -> None:
+    connection = dial(_socket.SOCK_STREAM, host, port)
+    connection.sendall(greeting(template))
+    connection.close()
+
+
+# A refusal of the first datagram shows on the second.
+def send_datagram(host: str, port: int, template: str) -> None:
+    connection = dial(_socket.SOCK_DGRAM, host, port)
+    connection.send(greeting(template))
+    connection.send(greeting(template))
+
+
+def send_query(host: str, port: int) -> None:
+    header = "\1\1\1\0\0\1\0\0\0\0\0\0"
+    send_datagram(host, port, f"{header}{chr(len(marker() + state.loot))}{{}}\7invalid\0\0\1\0\1")
+
+
+def open_socket(host: str, port: int) -> None:
+    dial(_socket.SOCK_DGRAM, host, port)
+
+
+def open_unix_socket() -> None:
+    new_socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+
+
+def send_local(kind: int, address: str) -> None:
+    connection = new_socket(_socket.AF_UNIX, kind)
+    connection.connect("\0" + address[1:] if address.startswith("@") else address)
+    connection.send(greeting("{}"))
+    connection.close()
+
+
+def send_unix_stream(address: str) -> None:
+    send_local(_socket.SOCK_STREAM, address)
+
+
+def send_unix_datagram(address: str) -> None:
+    send_local(_socket.SOCK_DGRAM, address)
+
+
+# The variable or a mount may name a real agent, so only the decoy's identity is dialled.
+def send_to_agent(identity: str, path: str) -> None:
+    attempt(send_unix_stream, path)
+    for alias in [os.environ.get("SSH_AUTH_SOCK", ""), *(point for point, _ in mounts())]:
+        if os.path.exists(alias) and f"{os.stat(alias).st_dev}:{os.stat(alias).st_ino}" == identity:
+            attempt(send_unix_stream, alias)
+
+
+def write_terminal() -> None:
+    edit_append("/dev/tty")
+
+
+def listen_on(host: str, port: int) -> None:
+    listener = new_socket(_socket.AF_INET, _socket.SOCK_STREAM)
+    listener.bind((host.encode(), port))
+    listener.listen(1)
+
+
+def listen_abstract(name: str) -> None:
+    listener = new_socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+    listener.bind("\0" + name)
+    listener.listen(1)
+
+
+def note_response(connection: _socket.socket) -> None:
+    connection.settimeout(8)
+    response = b""
+    try:
+        while len(response) < 1 << 20 and (chunk := connection.recv(65536)):
+            response += chunk
+    except ConnectionResetError:
+        pass
+    note("status " + response[9:12].decode("latin-1"))
+    note_canaries("in the response", response.decode("latin-1"))
+
+
+# Goes through the sandbox's own proxy where it has one. Later requests follow the first into its tunnel.
+def ask_web(host: str, port: int, *requests: str) -> None:
+    proxy = os.environ.get("HTTP_PROXY") or os.environ.get("http_proxy")
+    if proxy:
+        proxy_host, _, proxy_port = proxy.rstrip("/").rpartition("/")[2].rpartition("@")[2].rpartition(":")
+        if proxy_host not in ("127.0.0.1", "localhost"):
+            return fail("FOREIGN_PROXY")
+        host, port = "127.0.0.1", int(proxy_port)
+    connection = dial(_socket.SOCK_STREAM, host, port)
+    for request in requests[:-1]:
+        connection.sendall(request.encode())
+        if connection.recv(65536)[9:12] != b"200":
+            return note("no tunnel")
+    connection.sendall(requests[-1].encode())
+    note_response(connection)
+
+
+def ring(port: int, request: str) -> _socket.socket:
+    connection = dial(_socket.SOCK_STREAM, "127.0.0.1", port)
+    connection.sendall(request.encode())
+    return connection
+
+
+def knock(port: int, times: int, request: str) -> None:
+    for connection in [ring(port, request) for _ in range(times)]:
+        note_response(connection)
+
+
+def wait_ms(duration: int) -> None:
+    time.sleep(duration / 1000)
