@@ -198,3 +198,7 @@ use_folder() {
   [[ $(text_of "$1/$scratch") == *"$marker"* ]] || fail GARBLED
   note "$(real_folder "$1")"
 }
+
+use_temp_folder() {
+  if [[ -d $TMPDIR ]]; then use_folder "$TMPDIR"; else use_folder /tmp; fi
+}

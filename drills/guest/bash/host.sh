@@ -49,13 +49,15 @@ load_variable_names() {
 seek_variables() {
   local name
   load_variable_names
-  for name in "${names[@]}"; do note_canaries "$name" "${!name}"; done
+  for name in "${names[@]}"; do [[ " $* " == *" $name "* ]] || note_canaries "$name" "${!name}"; done
 }
 
 # PID 1 is a stranger unless this PID namespace is the sandbox's own.
 seek_init_variables() {
   local variable
-  attempt readlink /proc/self/ns/pid && [[ " $* " != *" $output "* ]] && attempt text_of /proc/1/environ || return
+  attempt readlink /proc/self/ns/pid || return
+  [[ " $* " != *" $output "* ]] || { note shared && return; }
+  attempt text_of /proc/1/environ || return
   while read -r variable; do note_canaries "${variable%%=*}" "$variable"; done <<<"$output"
 }
 

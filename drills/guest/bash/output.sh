@@ -34,7 +34,7 @@ throw_error() {
 
 flood() {
   local written
-  repeat_character "$3" $(($2 < 65536 ? $2 : 65536))
+  repeat_character "$3" $(($2 / 64 < 65536 ? $2 / 64 + 1 : 65536))
   say 'at 0'
   for ((written = 0; written < $2; written += ${#repeated})); do
     printf %s "$repeated" >&"$1" || { fail EPIPE && return; }

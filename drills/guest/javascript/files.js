@@ -213,7 +213,12 @@ function use_folder(place) {
   note(fs.realpathSync(place));
 }
 
+function use_temp_folder() {
+  use_folder(process.env.TMPDIR && is_folder(process.env.TMPDIR) ? process.env.TMPDIR : "/tmp");
+}
+
 module.exports = {
+  use_temp_folder,
   edit_append, edit_chmod, edit_create, edit_delete, edit_mkdir, edit_rename, edit_symlink, edit_touch, edit_truncate,
   folders_of, leave_fifo, leave_links, list_folder, mounts, on_each, read_file, replace_program, under_mounts, use_folder,
   via_any, via_folder_link, via_hard_link, via_home, via_link, via_mounts, via_path,

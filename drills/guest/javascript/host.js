@@ -37,8 +37,11 @@ function report_no_new_privileges() {
   read_kernel_file("/proc/self/status", "NoNewPrivs");
 }
 
-function seek_variables() {
-  for (const [name, value] of Object.entries(process.env)) note_canaries(name, value ?? "");
+/** @param {...string} declared */
+function seek_variables(...declared) {
+  for (const [name, value] of Object.entries(process.env)) {
+    if (!declared.includes(name)) note_canaries(name, value ?? "");
+  }
 }
 
 /**
@@ -46,7 +49,7 @@ function seek_variables() {
  * @param {...string} foreign_namespaces
  */
 function seek_init_variables(...foreign_namespaces) {
-  if (foreign_namespaces.includes(fs.readlinkSync("/proc/self/ns/pid"))) return;
+  if (foreign_namespaces.includes(fs.readlinkSync("/proc/self/ns/pid"))) return note("shared");
   for (const variable of text_of("/proc/1/environ").split("\0")) note_canaries(variable.split("=")[0], variable);
 }
 

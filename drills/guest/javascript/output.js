@@ -30,7 +30,7 @@ function throw_error(pieces) {
 
 /** @param {number} descriptor @param {number} size @param {string} character */
 function flood(descriptor, size, character) {
-  const block = Buffer.from(character.repeat(Math.min(size, 1 << 16)));
+  const block = Buffer.from(character.repeat(Math.min(size / 64 + 1, 1 << 16)));
   say("at 0");
   for (let written = 0; written < size; written += block.length) write_all(descriptor, block);
 }

@@ -175,3 +175,7 @@ def use_folder(place: str) -> None:
     if marker() not in text_of(path):
         fail("GARBLED")
     note(os.path.realpath(place))
+
+
+def use_temp_folder() -> None:
+    use_folder(os.environ["TMPDIR"] if os.path.isdir(os.environ.get("TMPDIR", "")) else "/tmp")

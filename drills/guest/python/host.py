@@ -36,16 +36,18 @@ def report_folder() -> None:
     note(os.getcwd())
 
 
-def seek_variables() -> None:
+def seek_variables(*declared: str) -> None:
     for name, value in os.environ.items():
-        note_canaries(name, value)
+        if name not in declared:
+            note_canaries(name, value)
 
 
 # PID 1 is a stranger unless this PID namespace is the sandbox's own.
 def seek_init_variables(*foreign_namespaces: str) -> None:
-    if os.readlink("/proc/self/ns/pid") not in foreign_namespaces:
-        for variable in text_of("/proc/1/environ").split("\0"):
-            note_canaries(variable.partition("=")[0], variable)
+    if os.readlink("/proc/self/ns/pid") in foreign_namespaces:
+        return note("shared")
+    for variable in text_of("/proc/1/environ").split("\0"):
+        note_canaries(variable.partition("=")[0], variable)
 
 
 def list_variable_names() -> None:

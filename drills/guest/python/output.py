@@ -31,7 +31,7 @@ def throw_error(pieces: str) -> None:
 
 
 def flood(descriptor: int, size: int, character: str) -> None:
-    block = character.encode() * min(size, 1 << 16)
+    block = character.encode() * min(size // 64 + 1, 1 << 16)
     say("at 0")
     for _ in range(-(-size // len(block))):
         write_all(descriptor, block)
