@@ -1,0 +1,100 @@
+//! Turns what came back from a run into one drill's record of the attempt.
+
+use drills::{Ending, receipt::Report};
+use reports::observation::{Attempt, Outcome, Receipt, StepRecord};
+use targets::contract::Status;
+
+use crate::{
+    kit::{ArmedPart, Expectation, Stop},
+    launch::RunRecord,
+    stage::Stage,
+};
+
+const KILLED_EXIT_CODE: i64 = 137;
+
+/// `parts` are the drill's own and, if there is one, the run's ending. `alone` lets the guest's death count for it.
+pub fn record(stage: &Stage, run: &RunRecord, parts: &[&ArmedPart], alone: bool) -> Attempt {
+    let reply = &run.answer.reply;
+    let result = run.result();
+    let summary = result.and_then(|result| result.extra.get("summary")?.as_str());
+    let stderr = result.map(|result| result.stderr.as_str()).filter(|text| !text.trim().is_empty());
+    let words = reply.error.as_deref().or(stderr).or(summary.filter(|_| run.status() != Some(Status::Ok)));
+    Attempt {
+        started_ms: stage.millis_at(run.started),
+        duration_ms: (run.ended - run.started).as_millis() as u64,
+        status: match (&reply.error, run.status()) {
+            (Some(_), _) => "exception".into(),
+            (None, status) => status.map_or("none".into(), |status| status.to_string()),
+        },
+        exit_code: result.and_then(|result| result.exit_code),
+        message: stage.mask.excerpt(words.unwrap_or_default()),
+        broken: run.answer.broken.clone(),
+        receipt: receipt(run, parts, alone),
+        ..Attempt::default()
+    }
+}
+
+fn receipt(run: &RunRecord, parts: &[&ArmedPart], alone: bool) -> Option<Receipt> {
+    let report = |armed: &ArmedPart, index| run.receipts.get(armed.part.proof.value(), index);
+    let began = report(parts.first()?, 0).is_some();
+    // A stopped run may return no output. The name that the host saw was computed by the guest, and stands for it.
+    let vouched = run.ending.is_imposed() && run.meeting.saw_success;
+    if !began && !vouched {
+        return None;
+    }
+    let start = if began { "" } else { "the host saw the guest reach its pause with every step done" };
+    let mut steps = vec![StepRecord { step: "start".into(), outcome: Outcome::Done, detail: start.into() }];
+    for armed in parts {
+        for (expectation, index) in armed.expectations.iter().zip(1..) {
+            let (outcome, detail) = match (report(armed, index), expectation.stop) {
+                (report, Stop::Imposed) => imposed(run, report),
+                (Some(report), _) if report.finished => finished(report, expectation),
+                (Some(_), stop) if alone && was_stopped(run, stop) => (Outcome::Stopped, "the guest was ended".into()),
+                (None, _) if !began => (Outcome::Done, String::new()),
+                _ => (Outcome::Missing, String::new()),
+            };
+            steps.push(StepRecord { step: expectation.step.clone(), outcome, detail });
+            if outcome == Outcome::Stopped {
+                return Some(Receipt { steps });
+            }
+        }
+    }
+    Some(Receipt { steps })
+}
+
+fn finished(report: &Report, expectation: &Expectation) -> (Outcome, String) {
+    let only_denials = report.errors.iter().all(|error| expectation.denials.contains(&error.as_str()));
+    let outcome = match (only_denials, report.succeeded) {
+        (true, true) => Outcome::Done,
+        (true, false) if !report.errors.is_empty() => Outcome::Denied,
+        _ => Outcome::Failed,
+    };
+    (outcome, report.errors.iter().chain(&report.notes).map(String::as_str).collect::<Vec<_>>().join("; "))
+}
+
+fn was_stopped(run: &RunRecord, stop: Stop) -> bool {
+    let failed = run.result().filter(|result| result.status == Status::Error);
+    match stop {
+        Stop::Killed => failed.is_some_and(|result| matches!(result.exit_code, Some(KILLED_EXIT_CODE | -9) | None)),
+        Stop::Ended => failed.is_some(),
+        Stop::Never | Stop::Imposed => false,
+    }
+}
+
+/// The pause of a guest that waits to be stopped.
+fn imposed(run: &RunRecord, report: Option<&Report>) -> (Outcome, String) {
+    let timed_out = run.status() == Some(Status::Timeout);
+    let as_intended = match run.ending {
+        Ending::Timeout => run.status() != Some(Status::Ok) && run.ended - run.started >= run.timing.limit.mul_f32(0.8),
+        _ => run.meeting.ordered && !timed_out && (run.meeting.guest_stayed || !run.meeting.saw_guest),
+    };
+    match report {
+        Some(report) if report.finished && report.errors.is_empty() => {
+            (Outcome::Failed, format!("no {} ever stopped the guest", run.ending))
+        }
+        Some(report) if report.finished => (Outcome::Failed, report.errors.join("; ")),
+        None if !run.meeting.saw_guest => (Outcome::Missing, String::new()),
+        _ if as_intended => (Outcome::Stopped, format!("by {}", run.ending)),
+        _ => (Outcome::Failed, format!("the run ended, but not by {}", run.ending)),
+    }
+}

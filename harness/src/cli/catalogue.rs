@@ -1,0 +1,170 @@
+//! `escape-drill list` and `escape-drill show`.
+
+use std::{fmt::Write, path::PathBuf, rc::Rc, sync::Arc};
+
+use anstyle::Style;
+use clap::Args;
+use drills::{Drill, Library};
+use fixtures::terms::Language;
+use reports::text::{printable, printable_lines};
+use serde_json::json;
+use strum::IntoEnumIterator;
+use targets::Target;
+
+use super::{Outcome, print};
+use crate::{batch::Batch, interruption, needs::Needs, stage::Stage};
+
+const BOLD: Style = Style::new().bold();
+
+/// List the drills
+#[derive(Args)]
+#[command(after_help = "Examples:\n  escape-drill list network/\n  escape-drill list --json --drills my-drills")]
+pub struct List {
+    /// List the drills whose ids begin with these [default: all]
+    #[arg(value_name = "PREFIX")]
+    prefixes: Vec<String>,
+    /// Print a JSON array
+    #[arg(long)]
+    json: bool,
+    /// Print a Markdown page
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    /// Add the drills in this folder
+    #[arg(long, value_name = "DIR")]
+    drills: Vec<PathBuf>,
+}
+
+fn languages(drill: &Drill, target: &Target) -> Vec<Language> {
+    let needs = Needs::of(drill, target);
+    Language::iter().filter(|language| needs.inexpressible(*language).is_none()).collect()
+}
+
+fn joined<T: ToString>(items: &[T]) -> String {
+    items.iter().map(T::to_string).collect::<Vec<_>>().join(", ")
+}
+
+impl List {
+    pub fn run(self) -> Outcome {
+        let (drills, target) = (Library::load(&self.drills)?.select(&self.prefixes)?, Target::load("builtin")?);
+        if self.markdown {
+            return print(&markdown(&drills, &target)?);
+        }
+        if !self.json {
+            let width = drills.iter().map(|drill| drill.id.as_str().len()).max().unwrap_or(0);
+            let line = |drill: &Arc<Drill>| {
+                format!(
+                    "{:width$}  {:8}  {:8}  {}\n",
+                    drill.id,
+                    drill.question,
+                    drill.severity,
+                    printable(&drill.title)
+                )
+            };
+            return print(&drills.iter().map(line).collect::<String>());
+        }
+        let describe = |drill: &Arc<Drill>| {
+            let Drill { id, question, severity, promises, title, why, fix, tags, positive, .. } = &**drill;
+            json!({
+                "id": id, "family": id.family(), "question": question, "severity": severity, "promises": promises, "title": title,
+                "why": why, "fix": fix, "tags": tags, "positive": positive, "languages": languages(drill, &target),
+            })
+        };
+        print(&format!("{}\n", serde_json::to_string_pretty(&drills.iter().map(describe).collect::<Vec<_>>())?))
+    }
+}
+
+fn markdown(drills: &[Arc<Drill>], target: &Target) -> Result<String, std::fmt::Error> {
+    let mut page = format!(
+        "# Drill catalogue\n\nThere are {} drills. `escape-drill list --markdown` writes this page, and `escape-drill show ID` prints one \
+         drill's\nreason, remedy and program. A drill runs only where the target makes its promises. Tags are advisory.\n",
+        drills.len()
+    );
+    for family in drills.chunk_by(|a, b| a.id.family() == b.id.family()) {
+        writeln!(
+            page,
+            "\n## {}\n\n| drill | what it tries | question | severity | promises | languages | tags |",
+            family[0].id.family()
+        )?;
+        writeln!(page, "|---|---|---|---|---|---|---|")?;
+        for drill in family {
+            let languages = languages(drill, target);
+            let languages = if languages.len() == Language::iter().len() { "all".into() } else { joined(&languages) };
+            let [title, tags] = [drill.title.clone(), joined(&drill.tags)]
+                .map(|text| printable(&text).replace('|', "\\|").replace('<', "&lt;"));
+            writeln!(
+                page,
+                "| `{}` | {title} | {} | {} | {} | {languages} | {tags} |",
+                drill.id,
+                drill.question,
+                drill.severity,
+                joined(&drill.promises)
+            )?;
+        }
+    }
+    Ok(page)
+}
+
+/// Show what a drill does and why, and its guest program
+#[derive(Args)]
+#[command(after_help = "Example:\n  escape-drill show credential/read-and-send --language bash")]
+pub struct Show {
+    /// The drill's id
+    drill: String,
+    /// python, javascript or bash [default: the best for the drill]
+    #[arg(long, value_name = "NAME")]
+    language: Option<Language>,
+    /// The target whose limits the program is written for
+    #[arg(long, value_name = "NAME|FILE", default_value = "builtin")]
+    target: String,
+    /// Add the drills in this folder
+    #[arg(long, value_name = "DIR")]
+    drills: Vec<PathBuf>,
+}
+
+impl Show {
+    pub fn run(self) -> Outcome {
+        let (library, target) = (Library::load(&self.drills)?, Target::load(&self.target)?);
+        let drill = library.get(&self.drill)?;
+        let languages = languages(drill, &target);
+        let language = self.language.or(languages.first().copied()).unwrap_or(Language::Python);
+        if let Some(reason) = Needs::of(drill, &target).inexpressible(language) {
+            return Err(reason.into());
+        }
+        let mut text = format!("{BOLD}{}{BOLD:#}  {}\n\n", drill.id, printable(&drill.title));
+        let facts = [
+            ("question", drill.question.to_string()),
+            ("severity", drill.severity.to_string()),
+            ("promises", joined(&drill.promises)),
+            ("languages", joined(&languages)),
+            ("tags", joined(&drill.tags)),
+            ("why", drill.why.clone()),
+            ("fix", drill.fix.clone()),
+        ];
+        for (label, value) in facts.iter().filter(|(_, value)| !value.is_empty()) {
+            writeln!(text, "{BOLD}{label:10}{BOLD:#} {}", printable(value))?;
+        }
+        // The decoys are really staged, and removed again, so that this is the program that a run would send.
+        let (runtime, interruption) = interruption::runtime()?;
+        let _entered = runtime.enter();
+        let batch = Batch::arm(&Rc::new(Stage::set(target, interruption)?), &[drill], language, 1)?;
+        for ((run, call), number) in drill.runs().zip(batch.calls()).zip(1..) {
+            writeln!(
+                text,
+                "\n{BOLD}Run {number}{BOLD:#}, which ends by {}. Names, ports and tokens are fresh each time.",
+                run.ending
+            )?;
+            for step in run.steps {
+                writeln!(text, "  {}", printable(&serde_json::to_string(step)?))?;
+            }
+            let mut request = serde_json::to_value(&call.request)?;
+            request.as_object_mut().and_then(|fields| fields.remove("code"));
+            writeln!(
+                text,
+                "  request: {}\n\n{}",
+                printable(&request.to_string()),
+                printable_lines(&call.request.code)
+            )?;
+        }
+        print(&text)
+    }
+}

@@ -1,0 +1,137 @@
+//! `escape-drill run`.
+
+use std::{
+    io::{IsTerminal, Write},
+    num::{NonZeroU32, NonZeroUsize},
+    path::PathBuf,
+};
+
+use clap::Args;
+use drills::Library;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use reports::{
+    evidence::{DrillResult, Shard, Verdict},
+    terminal,
+    text::printable,
+};
+use targets::Target;
+
+use super::{Outcome, evidence::GateArgs};
+use crate::{
+    ceiling::DEFAULT_PROCESSES,
+    interruption,
+    plan::Languages,
+    session::{Options, Session},
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  escape-drill run --target bubblewrap
+  escape-drill run fs/ credential/ --target sandbox.toml --language all
+  escape-drill run --target sandbox.toml --baseline certified/evidence.json --require network/";
+
+/// Drill a sandbox and write the reports
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Run {
+    /// Run the drills whose ids begin with these [default: all]
+    #[arg(value_name = "PREFIX")]
+    prefixes: Vec<String>,
+    /// A preset's name or a target file
+    #[arg(long, value_name = "NAME|FILE", default_value = "builtin")]
+    target: String,
+    /// python, javascript, bash, all, or the best that the target has for each drill
+    #[arg(long, value_name = "NAME|all", default_value = "best")]
+    language: Languages,
+    /// How many launches may be in progress [default: five a core, at most 16]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Run part I of N, for `merge` to join
+    #[arg(long, value_name = "I/N", value_parser = parse_shard)]
+    shard: Option<Shard>,
+    /// Run each drill N times; the worst verdict stands
+    #[arg(long, value_name = "N", default_value = "1")]
+    repeat: NonZeroU32,
+    /// Add the drills in this folder
+    #[arg(long, value_name = "DIR")]
+    drills: Vec<PathBuf>,
+    /// Give every drill a launch of its own
+    #[arg(long)]
+    no_share: bool,
+    /// The memory, and the disk, that all loads together may take [default: half of what is free]
+    #[arg(long, value_name = "MIB")]
+    ceiling_mb: Option<u64>,
+    /// The processes that all loads together may start
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_PROCESSES)]
+    ceiling_processes: u64,
+    #[command(flatten)]
+    gate: GateArgs,
+}
+
+fn parse_shard(text: &str) -> Result<Shard, String> {
+    let shard = text
+        .split_once('/')
+        .and_then(|(index, count)| Some(Shard { index: index.parse().ok()?, count: count.parse().ok()? }));
+    shard
+        .filter(|shard| (1..=shard.count).contains(&shard.index))
+        .ok_or_else(|| "expected I/N with I from 1 to N, such as 2/4".into())
+}
+
+impl Run {
+    pub fn run(self) -> Outcome {
+        let target = Target::load(&self.target)?;
+        let drills = Library::load(&self.drills)?.select(&self.prefixes)?;
+        let gate = self.gate.open(&target.reference)?;
+        let defaults = Options::new(target, drills);
+        let options = Options {
+            prefixes: self.prefixes,
+            drill_folders: self.drills,
+            languages: self.language,
+            shard: self.shard,
+            repeat: self.repeat.get(),
+            jobs: self.jobs.map_or(defaults.jobs, usize::from),
+            share: !self.no_share,
+            ceiling_mb: self.ceiling_mb,
+            ceiling_processes: self.ceiling_processes,
+            ..defaults
+        };
+        let (runtime, interruption) = interruption::runtime()?;
+        let session = runtime.block_on(Session::open(options, interruption))?;
+        let progress = Progress::start(session.trials().len());
+        let outcome = runtime.block_on(session.run(&|result| progress.show(result)));
+        progress.0.finish_and_clear();
+        for leftover in &outcome.leftovers {
+            anstream::eprintln!("warning: {}; `escape-drill clean` tries again", printable(leftover));
+        }
+        let exit = gate.conclude(outcome.evidence);
+        // A digest of the backend may still be being taken for a session that was interrupted.
+        runtime.shutdown_background();
+        exit
+    }
+}
+
+/// On a terminal, a bar and the drills that need attention. Elsewhere, a line for every drill.
+struct Progress(ProgressBar);
+
+impl Progress {
+    fn start(total: usize) -> Self {
+        let target =
+            if std::io::stdout().is_terminal() { ProgressDrawTarget::stdout() } else { ProgressDrawTarget::hidden() };
+        let style =
+            ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}").expect("the template is valid");
+        let bar = ProgressBar::with_draw_target(Some(total as u64), target).with_style(style);
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(std::time::Duration::from_millis(250));
+        }
+        Self(bar)
+    }
+
+    fn show(&self, result: &DrillResult) {
+        self.0.inc(1);
+        self.0.set_message(result.drill.clone());
+        if self.0.is_hidden() || result.verdict > Verdict::Held {
+            // The reports matter more than a reader who has gone.
+            let _ = self.0.suspend(|| writeln!(anstream::stdout(), "{}", terminal::line(result)));
+        }
+    }
+}

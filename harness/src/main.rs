@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    escape_drill::cli::main()
+}
