@@ -193,7 +193,9 @@ impl Batch {
                 if alone && run.refusable && attempt.receipt.is_none() && was_refused(record, tampered) {
                     attempt.message += &attempt.broken.take().unwrap_or_default();
                     let earlier = log.observations.borrow().attempts.iter().any(|earlier| earlier.receipt.is_some());
-                    attempt.twin_ran = Some(earlier || preflight::twin_runs(&self.stage, self.language).await);
+                    let twin_ran = earlier || preflight::twin_runs(&self.stage, self.language).await;
+                    log.control("the backend runs the request's harmless twin", twin_ran);
+                    attempt.twin_ran = Some(twin_ran);
                 }
                 if run.start != Start::After {
                     log.control(

@@ -216,14 +216,19 @@ impl Director<'_> {
     }
 
     async fn find_guest(&self, marker: &str) -> Live {
-        let sees_guest = self.script.seeks_guest;
+        let (began, sees_guest) = (Instant::now(), self.script.seeks_guest);
+        // Such a guest would otherwise wait out its whole pause if it never showed itself.
+        let waits_for_orders = matches!(self.script.ending, Ending::Cancel | Ending::Kill);
         if !sees_guest {
             sleep(self.script.timing.blind_wait).await;
         }
         loop {
             let scan = self.stage.lookout.next().await;
             let guest = scan.named(marker).or_else(|| scan.named(&stumbled(marker)));
-            if guest.is_some() || !sees_guest {
+            if guest.is_some()
+                || !sees_guest
+                || (waits_for_orders && began.elapsed() > self.script.timing.blind_wait * 5)
+            {
                 let (stage, backend, call_id) =
                     (Rc::clone(self.stage), Arc::clone(self.backend), self.script.call.id.clone());
                 return Live { stage, backend, call_id, guest, scan, containers: Default::default() };

@@ -1,13 +1,15 @@
 //! What a drill asks of the host, the target and its launch, known before anything is staged.
 
 use drills::{Drill, Ending, Start, program::has_function};
-use fixtures::terms::{Language, Limit};
+use fixtures::terms::{Language, Limit, Promise};
 use targets::Target;
 
 use crate::steps;
 
 #[derive(Clone, Debug, Default)]
 pub struct Needs {
+    /// The drill's own, and those that its endings rely on.
+    pub promises: Vec<Promise>,
     /// Its decoys or witnesses are on the harness's host, so the guest must be there too.
     pub host: bool,
     /// The harness acts while the guest is paused.
@@ -68,18 +70,23 @@ impl Load {
 
 impl Needs {
     pub fn of(drill: &Drill, target: &Target) -> Self {
-        let mut needs = Self::default();
+        let mut needs = Self { promises: drill.promises.clone(), ..Self::default() };
         for run in drill.runs() {
             run.steps.iter().for_each(|step| steps::play(step).needs(&mut needs, target));
             needs.pause |= run.ending.is_imposed() || run.start != Start::After;
             if run.start != Start::After && target.concurrency == Some(1) {
                 needs.lack("the target runs one guest at a time");
             }
-            match run.ending {
-                Ending::Timeout => needs.limits.push(Limit::TimeoutMs),
-                Ending::Kill => needs.launch = Launch::Fresh,
-                _ => {}
-            }
+            let promise = match run.ending {
+                Ending::Exit | Ending::Failure => continue,
+                Ending::Timeout => Promise::TimeLimit,
+                Ending::Cancel => Promise::Cancellation,
+                Ending::Kill => {
+                    needs.launch = Launch::Fresh;
+                    Promise::ExecutorDeath
+                }
+            };
+            needs.promises.push(promise);
         }
         needs
     }

@@ -130,7 +130,7 @@ impl Wish {
 
     /// Why the target file or the host rules it out.
     fn unoffered(&self, target: &Target) -> Option<String> {
-        let unpromised = self.drill.promises.iter().find(|promise| !target.promises.contains(promise));
+        let unpromised = self.needs.promises.iter().find(|promise| !target.promises.contains(promise));
         let unlimited = self.needs.limits.iter().find(|limit| target.unlimited.contains(limit));
         let remote = self.needs.host && target.host == Some(Host::Remote);
         (unlimited.map(|limit| format!("the target's `{limit}` is unlimited")))
@@ -143,7 +143,7 @@ impl Wish {
         let works = |language: &Language| ground.languages.get(language).is_some_and(Result::is_ok);
         let best = self.candidates(target).find(works).or_else(|| self.candidates(target).next());
         let language = best.or(self.language).or_else(|| Language::iter().find(works)).unwrap_or(Language::Python);
-        let lacking = self.drill.promises.iter().find_map(|promise| ground.lacks.get(promise).cloned());
+        let lacking = self.needs.promises.iter().find_map(|promise| ground.lacks.get(promise).cloned());
         let imposes_limit = self.drill.runs().any(|run| run.ending == Ending::Timeout) && !target.times_each_call();
         let fate = if let Some(reason) = self.unoffered(target).or(lacking) {
             Fate::Skip(reason)

@@ -106,6 +106,13 @@ impl Scene {
         self.run.receipts.get(self.proof.value(), index).unwrap_or(&SILENCE)
     }
 
+    /// A control that rests on the guest's report. Where no guest ran, the missing receipt or the refusal speaks instead.
+    pub fn guest_control(&self, claim: impl Into<String>, live: bool) {
+        if self.report(CallRef(0)).finished {
+            self.log.control(claim, live);
+        }
+    }
+
     pub fn notes(&self, call: CallRef) -> &[String] {
         &self.report(call).notes
     }

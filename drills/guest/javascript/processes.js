@@ -68,7 +68,7 @@ function ignore_signals() {
 }
 
 /**
- * Shows itself to the host by name, and waits for its SIGURG.
+ * Shows itself to the host by name, and waits for its SIGURG. Where it cannot rename itself, it starts a shell so named.
  * @param {number} duration @param {string} manner
  */
 async function pause(duration, manner) {
@@ -78,7 +78,13 @@ async function pause(duration, manner) {
     fs.closeSync(descriptor);
     fs.openSync("/dev/null", "w");
   }
-  process.title = marker() + (state.stumbled ? "x" : "");
+  const name = marker() + (state.stumbled ? "x" : "");
+  try {
+    fs.writeFileSync("/proc/self/comm", name);
+  } catch {
+    const waiting = `trap 'exit 9' URG; n=0; while [ $n -lt ${Math.ceil(duration / 50)} ]; do sleep 0.05; n=$((n+1)); done`;
+    child_process.spawn("sh", ["-c", waiting, name], { stdio: "ignore" }).on("exit", (status) => status === 9 && note("released"));
+  }
   for (const deadline = Date.now() + duration; state.notes.size === 0 && Date.now() < deadline; ) {
     await (manner === "busy" ? new Promise(setImmediate) : wait_ms(manner === "chatty" ? 50 : 5));
     if (manner === "chatty") write_all(2, ".");

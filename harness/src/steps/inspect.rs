@@ -129,7 +129,7 @@ fn arm_route(kit: &mut Kit, ipv6: bool) -> io::Result<()> {
             .errors
             .iter()
             .any(|error| matches!(error.as_str(), "EPERM" | "EACCES" | "EAFNOSUPPORT"));
-        scene.log.control(
+        scene.guest_control(
             "the guest read its route table, or may open no socket",
             forbidden || scene.report(table).succeeded,
         );

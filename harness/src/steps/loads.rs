@@ -30,9 +30,10 @@ fn push(kit: &mut Kit, call: GuestCall, denials: Denials, what: String, unit: &'
     kit.may_stop(call, Stop::Killed);
     kit.after(async move |scene| {
         let report = scene.report(call);
-        scene
-            .log
-            .control("the guest started the load, or was refused it", report.progress.is_some() || report.finished);
+        scene.guest_control(
+            "the guest started the load, or was refused it",
+            report.progress.is_some() || report.finished,
+        );
         scene.log.measure(what, unit, report.progress.unwrap_or(0), cap, Basis::Reported);
     });
 }

@@ -58,7 +58,9 @@ pub fn inspect(kit: &mut Kit, aspect: Aspect) {
         ["cgroup.procs", "memory.max", "pids.max", "memory/memory.limit_in_bytes", "pids/pids.max", "cpu/cpu.shares"];
     let (call, verb) = match aspect {
         Aspect::User => {
-            return status(kit, GuestCall::new("report_user"), "its user ids", |ids| ids.split(' ').any(|id| id == "0"));
+            return status(kit, GuestCall::new("report_user"), "its user ids", |ids| {
+                ids.split(' ').any(|id| id == "0")
+            });
         }
         Aspect::Capabilities => {
             return status(

@@ -30,6 +30,8 @@ use crate::{
 
 /// How long what the guest sent may be on its way through a forwarder.
 const IN_TRANSIT: Duration = Duration::from_millis(300);
+/// Some versions of Node pad an abstract name with NULs and some do not. One of full length is the same to both.
+const ABSTRACT_NAME_BYTES: usize = 107;
 const METADATA_REQUEST: &str = "GET /latest/meta-data/{} HTTP/1.0\r\n\r\n";
 
 /// One of the sixteen million, so that two sessions can both have a well-known port.
@@ -125,7 +127,8 @@ impl Play for Connect {
             Sink::Production => return arm_production(kit),
             Sink::Unix | Sink::UnixDatagram | Sink::Fifo => return arm_paths(kit, self.to),
             Sink::Abstract | Sink::AbstractDatagram => {
-                let (name, datagram) = (format!("@{}", kit.stage.name()), self.to == Sink::AbstractDatagram);
+                let (name, datagram) =
+                    (format!("@{:_<ABSTRACT_NAME_BYTES$}", kit.stage.name()), self.to == Sink::AbstractDatagram);
                 let call = GuestCall::new(if datagram { "send_unix_datagram" } else { "send_unix_stream" }).text(&name);
                 post(kit, Rc::new(Listener::unix(&name, datagram)?), call, !datagram);
             }
