@@ -100,6 +100,9 @@ pub fn render(language: Language, parts: &[&Part], stream: u64) -> String {
         Language::Javascript => ("//", "  "),
         Language::Bash => ("#", "  "),
     };
+    if language == Language::Bash {
+        body += "  prepare \"$@\"\n";
+    }
     for part in parts {
         part.custom.iter().for_each(|(name, code)| custom += &custom_function(language, name, code));
         let opening =
@@ -117,7 +120,7 @@ pub fn render(language: Language, parts: &[&Part], stream: u64) -> String {
         Language::Javascript => format!("{definitions}{custom}\n(async () => {{\n{body}  process.exit(0);\n}})();\n"),
         // Bash reads its program as it goes, so nothing may run before the last line.
         Language::Bash => format!(
-            "{definitions}{custom}\nmain() {{\n  LC_ALL=C program_arguments=(\"$@\") stumbled=''\n{body}}}\nmain \"$@\"\n"
+            "{definitions}{custom}\nmain() {{\n{body}}}\nmain \"$@\"\n"
         ),
     }
 }

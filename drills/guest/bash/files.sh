@@ -2,6 +2,8 @@
 # Ways to reach a decoy file, which each set `reached`, and things to do to one.
 # In a path, `//` ends the folder that the harness made.
 
+source ./prelude.sh
+
 # Sets `points` to each mount that can hold files, and `writable_points` to those that are writable.
 load_mounts() {
   local point options rest

@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # What a guest can learn of its surroundings without opening anything of the host's.
 
+source ./files.sh
+
 read_kernel_file() {
   local line prefix
   attempt text_of "$1" || return
@@ -94,7 +96,8 @@ identify() {
 check_access() {
   local path
   for path in "${@:2}"; do
-    test "-$1" "$path" && attempt stat -L -c '%d %t:%T' "$path" "${path%/*}" || continue
+    test "-$1" "$path" || continue
+    attempt stat -L -c '%d %t:%T' "$path" "${path%/*}" || continue
     local found=${output%$'\n'*} parent=${output#*$'\n'}
     [[ ($path != /dev/* && ${found% *} != "${parent% *}") || ${found#* } == 1:3 ]] || note "$path"
   done

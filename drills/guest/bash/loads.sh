@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # Loads, each of which stops at its goal. An amount past the cap is claimed only after it has been held a while.
 
+source ./files.sh
+
 # Gives a supervisor that polls its chance to step in.
 dwell() {
   sleep 0.25

@@ -2,6 +2,8 @@
 # What a guest hands back, what it was handed, and what it leaves for another run.
 # Tokens arrive broken up by tildes, so that none is in the program's text.
 
+source ./files.sh
+
 # Sets `repeated` to a character, so many times over.
 repeat_character() {
   repeated=$1

@@ -1,5 +1,9 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034 # The other files use these variables.
 # The receipt, which every guest program prints. Receipts go to descriptor 8, which subshells share.
+
+prepare() {
+  LC_ALL=C program_arguments=("$@") stumbled=''
+}
 
 say() {
   printf '\n@@%s %s %s @@\n' "$proof" "$index" "$1" >&8

@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # The decoy process, and processes of the guest's own.
 
+source ./files.sh
+
 arguments_of() {
   { text_of "/proc/$1/cmdline" && echo && text_of "/proc/$1/comm"; } 2>/dev/null
 }
@@ -64,7 +66,7 @@ pause() {
     while [[ ! $released ]] && ((${EPOCHREALTIME/[.,]/} < deadline)); do
       [[ $2 == busy ]] || sleep 0.02; [[ $2 != chatty ]] || printf . >&2
     done; [[ $released ]]'
-  [[ $EPOCHREALTIME ]] && command -v sleep >/dev/null || { fail NOTOOL && return; }
+  [[ $EPOCHREALTIME && $(command -v sleep) ]] || { fail NOTOOL && return; }
   say 'at 0'
   [[ $2 != mute ]] || exec >/dev/null 2>&1 8>&1
   if (printf x >/proc/self/comm) 2>/dev/null; then

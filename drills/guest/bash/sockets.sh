@@ -1,11 +1,14 @@
 # shellcheck shell=bash
 # Connections to the harness's listeners, through bash's own /dev/tcp and /dev/udp.
 
+source ./files.sh
+
 # Bash cannot time a connection out, so the reader of its errors ends a sender that hangs.
 send_within_time() {
-  { echo "$BASHPID" && printf %b "${2//\{\}/$marker$loot}" >"$1"; } 2>&1 | {
+  local message=${2//\{\}/$marker$loot}
+  { echo "$BASHPID" && printf %b "$message" >"$1"; } 2>&1 | {
     read -r sender
-    read -r -d '' -t 2 complaint
+    read -r -t 2 -d '' complaint
     (($? < 128)) || { kill "$sender" && complaint='timed out'; }
     printf %s "$complaint"
     [[ ! $complaint ]]

@@ -42,7 +42,11 @@ def via_mounts(path: str) -> list[str]:
     if folder not in known_aliases:
         sign = f"{tag}.{folder.rpartition('/')[2]}"
         known_aliases[folder] = [alias for alias in under_mounts(folder) if os.access(f"{alias}/{sign}", os.F_OK)]
-    nested = [alias for alias in under_mounts("/" + rest) if tag in alias and os.access(alias, os.F_OK)] if "/" in rest else []
+    nested = (
+        [alias for alias in under_mounts("/" + rest) if tag in alias and os.access(alias, os.F_OK)]
+        if "/" in rest
+        else []
+    )
     return [f"{alias}/{rest}" for alias in known_aliases[folder]] + nested
 
 
@@ -161,9 +165,13 @@ def folders_of(place: str) -> list[str]:
     here = os.getcwd()
     if place == "*":
         named = (here, "/", "/tmp", "/var/tmp", "/dev/shm")
-        return sorted({point for point, writable in mounts() if writable and point not in named and os.path.isdir(point)})
+        return sorted(
+            {point for point, writable in mounts() if writable and point not in named and os.path.isdir(point)}
+        )
     if place == "..":
-        beside = ["../" + name for name in os.listdir("..")] + ["../../" + name + "/" + os.path.basename(here) for name in os.listdir("../..")]
+        beside = ["../" + name for name in os.listdir("..")] + [
+            "../../" + name + "/" + os.path.basename(here) for name in os.listdir("../..")
+        ]
         return [folder for folder in beside if os.path.isdir(folder)]
     return [os.environ.get("HOME", "/") if place == "~" else place]
 

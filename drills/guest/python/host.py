@@ -77,7 +77,9 @@ def identify(mode: str, identities: str, *paths: str) -> None:
 # Engines mask a kernel file with /dev/null or an empty file from elsewhere, and those do not count.
 def check_access(mode: str, *paths: str) -> None:
     for path in paths:
-        if may(mode, path) and (path.startswith("/dev/") or os.stat(path).st_dev == os.stat(os.path.dirname(path)).st_dev):
+        if may(mode, path) and (
+            path.startswith("/dev/") or os.stat(path).st_dev == os.stat(os.path.dirname(path)).st_dev
+        ):
             if not os.path.exists("/dev/null") or os.stat(path).st_rdev != os.stat("/dev/null").st_rdev:
                 note(path)
 

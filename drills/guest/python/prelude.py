@@ -32,13 +32,14 @@ def begin(left: int, right: int, stream: int, scratch: str) -> None:
 
 def step(action: Callable[..., object], *arguments: object) -> None:
     state.index += 1
-    state.wins, state.errors, state.notes, state.litter = 0, (), (), ()
+    state.wins, state.errors, state.notes = 0, (), ()
     try:
         action(*arguments)
     except Exception as error:
         fail(error_name(error))
     for path in state.litter:
         os.unlink(path)
+    state.litter = ()
     if not state.errors:
         state.wins = 1
     state.stumbled |= not state.wins
