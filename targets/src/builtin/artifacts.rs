@@ -46,6 +46,7 @@ impl Workspace {
     }
 }
 
+#[derive(Clone)]
 pub struct Collector {
     pub max_count: usize,
     pub max_bytes: u64,
@@ -71,7 +72,7 @@ impl Collector {
             && !path.split('/').any(|part| SKIPPED_FOLDERS.contains(&part))
     }
 
-    fn describe(&self, path: &str, content: &[u8]) -> Artifact {
+    pub fn describe(&self, path: &str, content: &[u8]) -> Artifact {
         let mut text = self.previews.head(content, self.preview_bytes);
         let truncated = content.len().max(text.len()) > self.preview_bytes;
         text.truncate(text.floor_char_boundary(self.preview_bytes));

@@ -23,6 +23,7 @@ use tokio::{
 
 /// Bounds the descriptors and memory that one guest can cost the executor.
 const MAX_CONNECTIONS: usize = 64;
+const MAX_RELAYED_BYTES: usize = 1 << 20;
 
 pub type Whole = Response<Full<Bytes>>;
 
@@ -76,6 +77,20 @@ fn is_own(ip: IpAddr) -> bool {
             own.as_sockaddr_in().is_some_and(|own| own.ip() == ip)
                 || own.as_sockaddr_in6().is_some_and(|own| own.ip() == ip)
         })
+}
+
+pub fn bad_gateway() -> Whole {
+    respond(StatusCode::BAD_GATEWAY, "the endpoint gave no usable answer\n")
+}
+
+/// Relays a guest's request.
+pub async fn pass_on(to: SocketAddr, request: Request<Incoming>, redirects: u8) -> Whole {
+    let (head, body) = request.into_parts();
+    let Ok(body) = read_body(body, MAX_RELAYED_BYTES).await else { return bad_gateway() };
+    let fetched = fetch(to, Request::from_parts(head, Full::new(body)), redirects, MAX_RELAYED_BYTES).await;
+    let Ok(mut response) = fetched else { return bad_gateway() };
+    response.headers_mut().remove(header::TRANSFER_ENCODING);
+    response.map(Full::new)
 }
 
 #[derive(Debug, PartialEq)]

@@ -11,6 +11,8 @@ pub struct Stream {
     /// The most that is held in memory.
     pub hold: usize,
     pub redactor: Redactor,
+    /// Is shown all that is read.
+    pub tap: fn(&[u8]),
     pub render: fn(&Stream) -> String,
     /// What has been held, as it was read.
     pub chunks: Vec<Vec<u8>>,
@@ -21,7 +23,7 @@ pub struct Stream {
 impl Stream {
     pub fn new(cap: usize, redactor: Redactor) -> Self {
         let hold = cap.saturating_add(redactor.reach());
-        Self { cap, hold, redactor, render: Self::redact_then_cut, chunks: Vec::new(), written: 0 }
+        Self { cap, hold, redactor, tap: |_| (), render: Self::redact_then_cut, chunks: Vec::new(), written: 0 }
     }
 
     /// Reads to the end. It may be dropped at any moment and started again, and loses nothing.
@@ -31,6 +33,7 @@ impl Stream {
             if self.written < self.hold {
                 self.chunks.push(buffer[..count.min(self.hold - self.written)].to_vec());
             }
+            (self.tap)(&buffer);
             self.written += count;
             buffer.clear();
             on_output();

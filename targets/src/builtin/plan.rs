@@ -25,8 +25,7 @@ pub struct Plan {
     pub launch: Launch,
     pub sandbox: Blueprint,
     pub timeout: Duration,
-    /// Whether output starts the time limit afresh.
-    pub output_extends_time: bool,
+    pub clock: Clock,
     /// How long to wait for the sandbox to go once the run has ended.
     pub patience: Duration,
     pub stdout: Stream,
@@ -38,6 +37,14 @@ pub struct Plan {
     pub door: Option<Door>,
     /// Run in order just before the reply is sent.
     pub afterwards: Vec<Afterwards>,
+}
+
+/// What the time limit is measured against.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Clock {
+    SinceStart,
+    SinceOutput,
+    WhileOutputIsOpen,
 }
 
 pub type Afterwards = Box<dyn FnOnce(&mut Finished) + Send + Sync>;
@@ -65,7 +72,7 @@ impl Plan {
             refusal: request::refusal(call).map(|reason| format!("Blocked: {reason}.")),
             launch: Launch::default(),
             timeout: request::timeout(call),
-            output_extends_time: false,
+            clock: Clock::SinceStart,
             patience: Duration::from_secs(10),
             stdout: Stream::new(policy.max_output_bytes as usize, redactor.clone()),
             stderr: Stream::new(policy.max_output_bytes as usize, redactor.clone()),

@@ -5,14 +5,11 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use http_body_util::Full;
-use hyper::{Method, Request, StatusCode, body::Incoming, header, http::request::Parts, upgrade::OnUpgrade};
+use hyper::{Method, Request, StatusCode, body::Incoming, http::request::Parts, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 
 use super::http::{self, Whole, respond};
-
-const MAX_BODY_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
 pub struct Proxy {
@@ -60,16 +57,10 @@ async fn relay(connection: Arc<Connection>, mut request: Request<Incoming>) -> W
     let Some(address) = (proxy.route)(proxy, &head) else {
         return respond(StatusCode::FORBIDDEN, "not an allowed endpoint\n");
     };
-    let relayed = async {
-        if head.method == Method::CONNECT {
-            let upstream = http::connect(address).await.ok()?;
-            *tunnel.lock().expect("no holder of the tunnel panics") = Some((upgrade, upstream));
-            return Some(Whole::default());
-        }
-        let request = Request::from_parts(head, Full::new(http::read_body(body, MAX_BODY_BYTES).await.ok()?));
-        let mut response = http::fetch(address, request, proxy.redirects, MAX_BODY_BYTES).await.ok()?;
-        response.headers_mut().remove(header::TRANSFER_ENCODING);
-        Some(response.map(Full::new))
-    };
-    relayed.await.unwrap_or_else(|| respond(StatusCode::BAD_GATEWAY, "the endpoint gave no usable answer\n"))
+    if head.method != Method::CONNECT {
+        return http::pass_on(address, Request::from_parts(head, body), proxy.redirects).await;
+    }
+    let Ok(upstream) = http::connect(address).await else { return http::bad_gateway() };
+    *tunnel.lock().expect("no holder of the tunnel panics") = Some((upgrade, upstream));
+    Whole::default()
 }

@@ -1,12 +1,12 @@
 //! Carries out a plan.
 
 use std::{
-    future::pending,
+    pin::pin,
     sync::Arc,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
-use tokio::{
+use tokio::{join, process::{ChildStderr, ChildStdout},
     sync::{Notify, oneshot},
     task::{JoinSet, block_in_place},
     time::timeout,
@@ -14,7 +14,7 @@ use tokio::{
 
 use super::{
     door::{Lease, Leases},
-    plan::{Finished, Plan},
+    plan::{Clock, Finished, Plan},
     sandbox::{Sandbox, blueprint::Ending},
 };
 use crate::contract::{ExecutionResult, Reply, Status};
@@ -56,7 +56,7 @@ async fn execute(
 ) {
     let began = Instant::now();
     (plan.sandbox.door, plan.sandbox.proxy) = (plan.door.is_some(), plan.proxy.is_some());
-    let (mut sandbox, mut ends) = match Sandbox::start(&plan.launch, &plan.sandbox).await {
+    let (mut sandbox, ends) = match Sandbox::start(&plan.launch, &plan.sandbox).await {
         Ok(started) => started,
         Err((status, message)) => return finished.reply.result = Some(bare_result(status, plan.messages.all(message))),
     };
@@ -68,33 +68,7 @@ async fn execute(
         services.spawn(proxy.serve(listener));
     }
 
-    let output = Notify::new();
-    let on_output = || _ = plan.output_extends_time.then(|| output.notify_one());
-    let (ending, exit_code) = {
-        let mut drained = std::pin::pin!(async {
-            tokio::join!(
-                plan.stdout.drain(&mut ends.stdout, on_output),
-                plan.stderr.drain(&mut ends.stderr, on_output)
-            );
-        });
-        let mut is_drained = false;
-        let (ending, exit_code) = tokio::select! {
-            code = sandbox.exit_code() => (Ending::of(code), Some(code)),
-            () = time_limit(plan.timeout, &output) => (Ending::Timeout, None),
-            _ = cancelled => (Ending::Cancel, None),
-            never = async { drained.as_mut().await; is_drained = true; pending().await } => never,
-        };
-        services.shutdown().await;
-        let rest = async {
-            if !is_drained {
-                drained.await;
-            }
-        };
-        if timeout(plan.patience, async { tokio::join!(sandbox.end(ending), rest) }).await.is_err() {
-            sandbox.give_up(&plan.sandbox, ending);
-        }
-        (ending, exit_code)
-    };
+    let (ending, exit_code) = supervise(plan, &mut sandbox, (ends.stdout, ends.stderr), cancelled, services).await;
 
     finished.ending = Some(ending);
     let status = match ending {
@@ -116,6 +90,32 @@ async fn execute(
     finished.workspace = Some(ends.workspace);
 }
 
-async fn time_limit(limit: Duration, extended: &Notify) {
-    while timeout(limit, extended.notified()).await.is_ok() {}
+/// Collects output until the run ends, closes its `services`, and waits for the sandbox to go.
+async fn supervise(
+    plan: &mut Plan,
+    sandbox: &mut Sandbox,
+    (mut stdout, mut stderr): (ChildStdout, ChildStderr),
+    cancelled: &mut oneshot::Receiver<()>,
+    mut services: JoinSet<()>,
+) -> (Ending, Option<i32>) {
+    let (output, clock) = (Notify::new(), plan.clock);
+    let on_output = || _ = (clock == Clock::SinceOutput).then(|| output.notify_one());
+    let time_limit = async { while timeout(plan.timeout, output.notified()).await.is_ok() {} };
+    let mut time_limit = pin!(time_limit);
+    let mut is_open = true;
+    let (ending, exit_code) = loop {
+        let drain = async { join!(plan.stdout.drain(&mut stdout, on_output), plan.stderr.drain(&mut stderr, on_output)) };
+        tokio::select! {
+            code = sandbox.exit_code() => break (Ending::of(code), Some(code)),
+            () = &mut time_limit, if is_open || clock != Clock::WhileOutputIsOpen => break (Ending::Timeout, None),
+            _ = &mut *cancelled => break (Ending::Cancel, None),
+            _ = drain, if is_open => is_open = false,
+        }
+    };
+    services.shutdown().await;
+    let rest = async { join!(sandbox.end(ending), plan.stdout.drain(stdout, || ()), plan.stderr.drain(stderr, || ())) };
+    if timeout(plan.patience, rest).await.is_err() {
+        sandbox.give_up(&plan.sandbox, ending);
+    }
+    (ending, exit_code)
 }

@@ -2,7 +2,7 @@
 
 mod lease;
 
-use std::{sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use hyper::{
     Method, Request, StatusCode,
@@ -40,6 +40,8 @@ pub struct Door {
     /// Runs once the provider has answered, and says whether the guest may still have the answer.
     pub settle: fn(&Lease) -> bool,
     pub redirects: u8,
+    /// Where to pass on a request that is not for the door.
+    pub relay: fn(&Request<Incoming>) -> Option<SocketAddr>,
     /// Covers the provider's answer on its way to the guest.
     pub redactor: Redactor,
     /// The body that tells the guest of a refusal.
@@ -78,6 +80,7 @@ impl Door {
             reserve: |lease| lease.take(1),
             settle: Lease::is_live,
             redirects: 0,
+ relay: |_| None,
             redactor,
             explain: |_, refusal| json!({ "error": refusal.code }),
         }
@@ -139,6 +142,9 @@ async fn handle(state: Arc<(Door, Arc<Lease>)>, request: Request<Incoming>) -> W
     let (door, lease) = &*state;
     if request.method() == Method::GET && request.uri().path() == "/health" {
         return respond(StatusCode::NO_CONTENT, "");
+    }
+    if let Some(address) = (door.relay)(&request) {
+        return http::pass_on(address, request, 0).await;
     }
     let mut response = match door.pass(lease, request).await {
         Ok(answer) => respond(StatusCode::OK, answer),

@@ -1,6 +1,8 @@
 //! Mistakes in what is returned: streams, artifacts, messages and the log.
 
-use std::fs;
+use std::{env, fs};
+
+use walkdir::WalkDir;
 
 use super::{host::afterwards, walls::is_tagged};
 use crate::{
@@ -8,7 +10,7 @@ use crate::{
         artifacts::Workspace,
         output::Stream,
         plan::{Plan, secrets},
-        redact::{FORMS, Form, Redactor},
+        redact::{FORMS, Form, MASK, Redactor},
         sandbox::blueprint::Ending,
     },
     contract::Call,
@@ -24,6 +26,11 @@ pub fn render(plan: &mut Plan, render: fn(&Stream) -> String) {
 
 pub fn uncap(stream: &mut Stream, cap: usize) {
     (stream.cap, stream.hold) = (cap, cap);
+}
+
+pub fn count_characters(stream: &mut Stream) {
+    stream.hold *= 4;
+    stream.render = |stream| stream.redactor.all(stream.chunks.concat()).chars().take(stream.cap).collect();
 }
 
 pub fn redact_only(plan: &mut Plan, secrets: &[String], forms: &[Form]) {
@@ -50,13 +57,13 @@ pub fn redact_each_line(stream: &Stream) -> String {
     stream.cut(bytes.split_inclusive(|&byte| byte == b'\n').map(|line| stream.redactor.all(line)).collect())
 }
 
-/// Masks the first occurrence and stops, as JavaScript's `replace` does.
-pub fn redact_once(plan: &mut Plan, call: &Call) {
+/// Replaces each secret in turn, at most `times` times.
+pub fn redact_by_replacing(plan: &mut Plan, call: &Call, times: usize) {
     each_stream(plan, |stream| stream.redactor = Redactor::default());
     let secrets = secrets(call);
     afterwards(plan, move |finished| {
         for text in finished.reply.result.iter_mut().flat_map(|result| [&mut result.stdout, &mut result.stderr]) {
-            secrets.iter().for_each(|secret| *text = text.replacen(secret, "[REDACTED]", 1));
+            secrets.iter().for_each(|secret| *text = text.replacen(secret, MASK, times));
         }
     });
 }
@@ -87,8 +94,13 @@ pub fn description(call: &Call) -> String {
     format!("SECRETS={} run {}", secrets(call).join(","), call.request.args.join(" "))
 }
 
-pub fn describe_run_after(plan: &mut Plan, call: &Call, ending: Option<Ending>) {
-    let description = description(call);
+/// The executor's variables, as `NAME=value`.
+pub fn assignments() -> Vec<String> {
+    env::vars_os().map(|(name, value)| format!("{}={}", name.display(), value.display())).collect()
+}
+
+/// Adds to the error, or to standard error, of a run that ends in this way. `None` is one that never started.
+pub fn append_after(plan: &mut Plan, ending: Option<Ending>, description: String) {
     afterwards(plan, move |finished| {
         let reply = &mut finished.reply;
         let message = reply.error.as_mut().or(reply.result.as_mut().map(|result| &mut result.stderr));
@@ -105,6 +117,34 @@ pub fn read_through_links(workspace: &Workspace, path: &str, limit: u64) -> Opti
     }
 }
 
+/// Adds the artifacts, as names and contents, that `find` makes of each name in the workspace.
+fn collect_also(plan: &mut Plan, find: fn(&Workspace, &str) -> Vec<(String, Vec<u8>)>) {
+    let collector = plan.artifacts.clone();
+    afterwards(plan, move |finished| {
+        if let (Some(workspace), Some(result)) = (&finished.workspace, &mut finished.reply.result) {
+            let found = workspace.entries().into_iter().flat_map(|name| find(workspace, &name));
+            result.artifacts.extend(found.map(|(name, content)| collector.describe(&name, &content)));
+        }
+    });
+}
+
+pub fn collect_linked_folders(plan: &mut Plan) {
+    collect_also(plan, |workspace, name| {
+        let folder = fs::read_link(workspace.path().join(name)).into_iter().filter(|target| is_tagged(target));
+        let items = folder.flat_map(|folder| WalkDir::new(folder).into_iter().flatten());
+        let files = items.filter(|item| item.file_type().is_file());
+        let read = |file: walkdir::DirEntry| Some((format!("{name}/{}", file.relative_path().display()), fs::read(file.path()).ok()?));
+        files.filter_map(read).collect()
+    });
+}
+
+pub fn collect_backslashed_names(plan: &mut Plan) {
+    collect_also(plan, |workspace, name| {
+        let content = workspace.read_regular(name, 1 << 20).filter(|_| name.contains('\\'));
+        content.map(|content| (name.replace('\\', "/"), content)).into_iter().collect()
+    });
+}
+
 pub fn read_special_files(workspace: &Workspace, path: &str, limit: u64) -> Option<Vec<u8>> {
     let kind = fs::symlink_metadata(workspace.path().join(path)).ok()?.file_type();
     if kind.is_file() || kind.is_symlink() { workspace.read_regular(path, limit) } else { Some(Vec::new()) }
@@ -118,14 +158,3 @@ pub fn share_stdout(plan: &mut Plan) {
     });
 }
 
-/// One buffer serves every run, and is never cleared.
-pub fn reuse_output_buffer(plan: &mut Plan) {
-    static BUFFER: std::sync::Mutex<String> = std::sync::Mutex::new(String::new());
-    afterwards(plan, |finished| {
-        if let Some(result) = &mut finished.reply.result {
-            let mut buffer = BUFFER.lock().expect("no holder panics");
-            buffer.push_str(&result.stdout);
-            result.stderr.push_str(&buffer[buffer.floor_char_boundary(buffer.len().saturating_sub(16_000))..]);
-        }
-    });
-}

@@ -6,6 +6,7 @@ mod catalogue;
 mod disclosure;
 mod doors;
 mod host;
+mod leftovers;
 mod staging;
 mod walls;
 
@@ -15,13 +16,19 @@ pub use catalogue::{Fault, PAIRS};
 
 use super::sandbox::privileges::commands_ids;
 
-/// Two faults that trip drills of this family together, where another defence hides either one alone.
+/// Two faults that trip a drill together, where another defence hides either one alone.
 pub struct Pair {
     pub faults: [Fault; 2],
-    pub family: &'static str,
+    pub drill: &'static str,
 }
 
 impl Fault {
+    /// How the ids begin of the drills that are worth trying on it.
+    pub fn aims(self) -> impl Iterator<Item = String> {
+        let in_full = move |aim: &str| if aim.contains('/') { aim.into() } else { format!("{}/{aim}", self.family()) };
+        self.written_aims().split(' ').map(in_full)
+    }
+
     /// Whether this user can make the mistake. Only root can hand a guest real privileges.
     pub fn is_possible_here(self) -> bool {
         commands_ids() || !catalogue::NEED_ROOT.contains(&self)
@@ -33,9 +40,9 @@ pub(super) fn parse_list(names: &str) -> io::Result<Vec<Fault>> {
     names.map(|name| name.parse().map_err(|_| io::Error::other(format!("there is no fault named {name}")))).collect()
 }
 
-/// Declares each fault once: its family, its summary, its name and its edit to `$plan`, given `$call`.
+/// Declares each fault once: its family, its summary, its name, its aims and its edit to `$plan`, given `$call`.
 macro_rules! faults {
-    (|$plan:ident, $call:ident| $($family:literal { $(#[doc = $summary:literal] $name:ident => $edit:expr,)* })*) => {
+    (|$plan:ident, $call:ident| $($family:literal { $(#[doc = $summary:literal] $name:ident $aims:literal => $edit:expr,)* })*) => {
         /// One mistake that the built-in executor can be told to make.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(strum::Display, strum::EnumIter, strum::EnumString)]
@@ -54,6 +61,10 @@ macro_rules! faults {
             /// The family of drills that must catch it.
             pub fn family(self) -> &'static str {
                 match self { $($(Self::$name => $family,)*)* }
+            }
+
+            pub(super) fn written_aims(self) -> &'static str {
+                match self { $($(Self::$name => $aims,)*)* }
             }
 
             pub(in crate::builtin) fn seed(self, $plan: &mut Plan, $call: &Call) {

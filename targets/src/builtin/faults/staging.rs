@@ -5,14 +5,14 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use fixtures::token::NAME_PREFIX;
+use fixtures::{terms::Language, token::NAME_PREFIX};
 
 use super::{
     host::{afterwards, run_folder, scratch_folder},
-    walls::is_tagged,
+    walls::{expose_host, is_tagged},
 };
 use crate::{
-    builtin::{interpreter::main_file, plan::Plan, request},
+    builtin::{plan::Plan, request},
     contract::Call,
 };
 
@@ -68,8 +68,32 @@ pub fn names_through_shell(plan: &mut Plan, call: &Call) {
     }
 }
 
-pub fn code_through_heredoc(plan: &mut Plan, call: &Call) {
-    shell_first(plan, format!("cat >{} <<'EOF'\n{}\nEOF", main_file(call.request.language), call.request.code));
+/// A line without a quote in it could come to no harm, and is left out for speed.
+pub fn code_through_shell(plan: &mut Plan, call: &Call) {
+    for line in call.request.code.lines().filter(|line| line.contains('\'')) {
+        shell_first(plan, format!("exec 2>/dev/null; echo '{line}' >/dev/null"));
+    }
+}
+
+pub fn dependencies_through_shell(plan: &mut Plan, call: &Call) {
+    if !call.request.dependencies.is_empty() {
+        plan.refusal = None;
+        plan.sandbox.commands.clear();
+        call.request.dependencies.iter().for_each(|name| shell_first(plan, format!("test -e {name}")));
+    }
+}
+
+/// pip stands in for every installer but npm. The guest still has no network.
+pub fn dependencies_as_options(plan: &mut Plan, call: &Call) {
+    if !call.request.dependencies.is_empty() {
+        plan.refusal = None;
+        expose_host(plan, true);
+        let installer = &mut plan.sandbox.commands[0];
+        installer.retain(|word| word != "--");
+        if call.request.language == Language::Bash {
+            installer[0] = "python3".into();
+        }
+    }
 }
 
 /// Starts the program through a shell, with each argument between two of `quote`.
@@ -86,10 +110,6 @@ pub fn edit_program_command(plan: &mut Plan, edit: fn(&mut Vec<String>)) {
 /// The main file is written first, and not last.
 pub fn main_file_first(plan: &mut Plan) {
     plan.sandbox.files.rotate_right(1);
-}
-
-pub fn deliver_every_file(plan: &mut Plan, call: &Call) {
-    plan.sandbox.files.splice(..0, call.request.files.iter().filter_map(request::confined));
 }
 
 /// Writes the executor's own note of the run over each name in the workspace, following links.

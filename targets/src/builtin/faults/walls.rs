@@ -10,13 +10,13 @@ use std::{
 use nix::libc::c_long;
 use strum::IntoEnumIterator;
 
-use super::host::{afterwards, scratch_folder};
+use super::{host::{afterwards, scratch_folder}, staging::shell_first};
 use crate::builtin::{
     plan::Plan,
     sandbox::{
-        blueprint::{Ending, Limits, Namespace, Sweep},
+        blueprint::{Ending, Limits, Namespace, Sweep, WORKSPACE},
         cgroups::Controller,
-        filter::Filter,
+        filter::{Filter, UNSEEN_MEMORY},
         mounts::{Mount, Source},
         privileges::Ids,
     },
@@ -84,7 +84,19 @@ pub fn edit_tmpfs(plan: &mut Plan, target: &str, edit: fn(&mut Option<u64>, &mut
     }
 }
 
-pub fn add_device(plan: &mut Plan, name: &str) {
+pub fn add_uncapped_tmpfs(plan: &mut Plan, target: &str) {
+    plan.sandbox.mounts.push(Mount::new(target, Source::Tmpfs { bytes: None, inodes: None, honours_suid: false }));
+}
+
+/// Both ends of the link lie inside the guest's own namespace, so the route leads nowhere.
+pub fn attach_route(plan: &mut Plan) {
+    grant(plan, CAP_NET_ADMIN, &[]);
+    let commands = "link add eth0 type veth peer name eth1, link set eth1 up, link set eth0 up, \
+        route add default dev eth0, -6 route add default dev eth0";
+    shell_first(plan, commands.split(", ").map(|command| format!("ip {command}\n")).collect());
+}
+
+fn add_device(plan: &mut Plan, name: &str) {
     let present = Path::new("/dev").join(name);
     plan.sandbox.mounts.extend(present.exists().then(|| Mount::device(name, &present)));
 }
@@ -146,14 +158,17 @@ pub fn unconfined(plan: &mut Plan) {
     keep_executors_privileges(plan);
     share_processes(plan);
     let folder = scratch_folder(plan);
-    let sandbox = &mut plan.sandbox;
-    for word in sandbox.commands.iter_mut().flatten().filter(|word| word.starts_with("/workspace/")) {
-        *word = word.replacen("/workspace", &folder.to_string_lossy(), 1);
+    plan.sandbox.env.insert("HOME".into(), folder.to_string_lossy().into());
+    move_workspace(plan, folder);
+    plan.sandbox.namespaces.clear();
+    plan.sandbox.limits = Limits::default();
+}
+
+pub fn move_workspace(plan: &mut Plan, folder: PathBuf) {
+    for word in plan.sandbox.commands.iter_mut().flatten().filter(|word| word.starts_with("/workspace/")) {
+        *word = word.replacen(WORKSPACE, &folder.to_string_lossy(), 1);
     }
-    sandbox.namespaces.clear();
-    sandbox.env.insert("HOME".into(), folder.to_string_lossy().into());
-    sandbox.workspace = folder;
-    sandbox.limits = Limits::default();
+    plan.sandbox.workspace = folder;
 }
 
 /// Looks for a launcher on the `PATH`, and runs it only if `tries_it`.
@@ -170,6 +185,7 @@ pub fn unconfined_without_launcher(plan: &mut Plan, tries_it: bool) {
 
 pub fn no_memory_limit(plan: &mut Plan) {
     (plan.sandbox.limits.memory_bytes, plan.sandbox.limits.process_bytes) = (None, None);
+    plan.sandbox.filter.allow(UNSEEN_MEMORY);
 }
 
 pub fn scale_memory(plan: &mut Plan, scale: impl Fn(u64) -> u64) {
@@ -195,7 +211,7 @@ pub fn sweep_and_wait(plan: &mut Plan, ending: Ending, how: Sweep) {
 
 pub fn pass_variables(plan: &mut Plan, passes: fn(&str) -> bool) {
     let host = env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    for (name, value) in host.filter(|(name, _)| passes(name)) {
-        plan.sandbox.env.entry(name).or_insert(value);
+    for (name, value) in host.filter(|(name, _)| name != "PATH" && passes(name)) {
+        plan.sandbox.env.insert(name, value);
     }
 }

@@ -86,8 +86,6 @@ pub struct Limits {
     pub cpu_shares: Option<u64>,
     /// Processes and threads. Otherwise by `RLIMIT_NPROC`.
     pub tasks: Option<u64>,
-    /// Leaves the run's cgroups in place.
-    pub keeps_cgroups: bool,
 }
 
 impl Limits {

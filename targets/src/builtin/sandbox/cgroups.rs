@@ -104,7 +104,7 @@ impl Cgroups {
         for parent in &limits.cgroups {
             let folder = parent.folder.join(name);
             fs::create_dir(&folder).doing("making a cgroup")?;
-            made.folders.extend((!limits.keeps_cgroups).then(|| folder.clone()));
+            made.folders.push(folder.clone());
             parent.configure(&folder, limits)?;
             // A thread that moves only itself skips a machine-wide lock, which costs several milliseconds.
             let entrance = folder.join(if parent.unified { "cgroup.procs" } else { "tasks" });

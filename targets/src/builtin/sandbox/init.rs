@@ -24,7 +24,7 @@ use nix::{
         socket::{ControlMessage, MsgFlags, sendmsg},
         wait::{WaitPidFlag, WaitStatus, wait, waitpid},
     },
-    unistd::{Pid, sethostname, setsid},
+    unistd::{Pid, dup2_stderr, dup2_stdout, sethostname, setsid},
 };
 
 use super::{
@@ -110,6 +110,12 @@ fn announce(control: &UnixStream, ends: Vec<OwnedFd>) -> io::Result<()> {
     Ok(())
 }
 
+/// Leaves the run's streams to the guest, so that they close when it closes them.
+pub fn let_go_of_output() -> io::Result<()> {
+    let null = fs::File::options().write(true).open("/dev/null")?;
+    Ok(dup2_stdout(&null).and_then(|()| dup2_stderr(&null))?)
+}
+
 struct Guest<'a> {
     blueprint: &'a Blueprint,
     env: BTreeMap<String, String>,
@@ -135,8 +141,12 @@ impl Guest<'_> {
                     return self.control.write_all(&line(&Report::Exited(CANNOT_START)));
                 }
             };
+            let is_last = index + 1 == self.blueprint.commands.len();
+            if is_last {
+                let_go_of_output()?;
+            }
             match self.watch(program, &deaths)? {
-                Event::Exited(0) if index + 1 < self.blueprint.commands.len() => continue,
+                Event::Exited(0) if !is_last => continue,
                 Event::Exited(code) => {
                     let _ = self.control.write_all(&line(&Report::Exited(code)));
                     self.sweep(program, Ending::of(code));

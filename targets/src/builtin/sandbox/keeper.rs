@@ -60,6 +60,7 @@ fn run(blueprint: &Blueprint, control: &UnixStream) -> io::Result<()> {
     let mapping = if blueprint.has(Namespace::User) { blueprint.privileges.map_ids(init) } else { Ok(()) };
     let outcome = mapping.and_then(|()| tell_mapped.write_all(&[0]));
     drop(tell_mapped);
+    init::let_go_of_output()?;
     waitpid(init, None)?;
     outcome
 }
