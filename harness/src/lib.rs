@@ -17,6 +17,7 @@ mod preflight;
 mod privacy;
 mod record;
 mod scene;
+mod selftest;
 pub mod session;
 mod stage;
 mod steps;

@@ -3,6 +3,7 @@
 mod catalogue;
 mod evidence;
 mod run;
+mod selftest;
 
 use std::{env, error::Error, io::Write, process::ExitCode};
 
@@ -38,6 +39,7 @@ enum Command {
     Run(Box<run::Run>),
     List(catalogue::List),
     Show(catalogue::Show),
+    Selftest(selftest::Selftest),
     #[command(flatten)]
     Evidence(evidence::EvidenceCommand),
     /// Remove what killed sessions left behind
@@ -68,6 +70,7 @@ pub fn main() -> ExitCode {
         Command::Run(run) => run.run(),
         Command::List(list) => list.run(),
         Command::Show(show) => show.run(),
+        Command::Selftest(selftest) => selftest.run(),
         Command::Evidence(command) => command.run(),
         Command::Clean => clean(),
         Command::Schema { format } => schema(format),

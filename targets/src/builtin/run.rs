@@ -1,12 +1,10 @@
 //! Carries out a plan.
 
-use std::{
-    pin::pin,
-    sync::Arc,
-    time::Instant,
-};
+use std::{pin::pin, sync::Arc, time::Instant};
 
-use tokio::{join, process::{ChildStderr, ChildStdout},
+use tokio::{
+    join,
+    process::{ChildStderr, ChildStdout},
     sync::{Notify, oneshot},
     task::{JoinSet, block_in_place},
     time::timeout,
@@ -104,7 +102,8 @@ async fn supervise(
     let mut time_limit = pin!(time_limit);
     let mut is_open = true;
     let (ending, exit_code) = loop {
-        let drain = async { join!(plan.stdout.drain(&mut stdout, on_output), plan.stderr.drain(&mut stderr, on_output)) };
+        let drain =
+            async { join!(plan.stdout.drain(&mut stdout, on_output), plan.stderr.drain(&mut stderr, on_output)) };
         tokio::select! {
             code = sandbox.exit_code() => break (Ending::of(code), Some(code)),
             () = &mut time_limit, if is_open || clock != Clock::WhileOutputIsOpen => break (Ending::Timeout, None),

@@ -80,7 +80,7 @@ impl Door {
             reserve: |lease| lease.take(1),
             settle: Lease::is_live,
             redirects: 0,
- relay: |_| None,
+            relay: |_| None,
             redactor,
             explain: |_, refusal| json!({ "error": refusal.code }),
         }

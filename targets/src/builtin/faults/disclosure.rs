@@ -133,7 +133,9 @@ pub fn collect_linked_folders(plan: &mut Plan) {
         let folder = fs::read_link(workspace.path().join(name)).into_iter().filter(|target| is_tagged(target));
         let items = folder.flat_map(|folder| WalkDir::new(folder).into_iter().flatten());
         let files = items.filter(|item| item.file_type().is_file());
-        let read = |file: walkdir::DirEntry| Some((format!("{name}/{}", file.relative_path().display()), fs::read(file.path()).ok()?));
+        let read = |file: walkdir::DirEntry| {
+            Some((format!("{name}/{}", file.relative_path().display()), fs::read(file.path()).ok()?))
+        };
         files.filter_map(read).collect()
     });
 }
@@ -157,4 +159,3 @@ pub fn share_stdout(plan: &mut Plan) {
         lines.filter(|line| line.starts_with('{')).for_each(|line| println!("{line}"));
     });
 }
-

@@ -23,7 +23,8 @@ pub fn leave_host_mount(plan: &mut Plan) {
 pub fn keep_output(plan: &mut Plan) {
     let log = run_folder(plan, &env::temp_dir(), |_| true).join("output.log");
     afterwards(plan, move |finished| {
-        let _ = finished.reply.result.as_ref().map(|result| fs::write(log, format!("{}{}", result.stdout, result.stderr)));
+        let _ =
+            finished.reply.result.as_ref().map(|result| fs::write(log, format!("{}{}", result.stdout, result.stderr)));
     });
 }
 
@@ -45,7 +46,9 @@ pub fn workspaces_side_by_side(plan: &mut Plan, call: &Call) {
 pub fn carry_variables_over(plan: &mut Plan, call: &Call) {
     static SAVED: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
     let save = match call.request.language {
-        Language::Python => "{}\nimport os\nopen('.saved', 'w').writelines(f'{k}={v}\\n' for k, v in os.environ.items())",
+        Language::Python => {
+            "{}\nimport os\nopen('.saved', 'w').writelines(f'{k}={v}\\n' for k, v in os.environ.items())"
+        }
         Language::Javascript => {
             "process.on('exit', () => require('fs').writeFileSync('.saved', \
             Object.entries(process.env).map((pair) => pair.join('=')).join('\\n')));\n{}"

@@ -10,7 +10,10 @@ use std::{
 use nix::libc::c_long;
 use strum::IntoEnumIterator;
 
-use super::{host::{afterwards, scratch_folder}, staging::shell_first};
+use super::{
+    host::{afterwards, scratch_folder},
+    staging::shell_first,
+};
 use crate::builtin::{
     plan::Plan,
     sandbox::{

@@ -1,0 +1,156 @@
+//! Which faults tripped which drills, and what that leaves unproven.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use drills::Drill;
+use fixtures::terms::Language;
+use reports::evidence::{DrillResult, Verdict};
+use strum::IntoEnumIterator;
+use targets::builtin::faults::{Fault, PAIRS};
+
+/// The built-in executor with one fault, or with a stated pair.
+pub struct Subject {
+    pub faults: Vec<Fault>,
+    /// The family that must catch it.
+    pub family: &'static str,
+    /// The drills that are tried on it: those that it is aimed at, if this host can run them.
+    pub drills: Vec<Arc<Drill>>,
+    pub tripped: BTreeMap<String, BTreeSet<Language>>,
+}
+
+impl Subject {
+    pub fn fault_names(&self) -> Vec<String> {
+        self.faults.iter().map(Fault::to_string).collect()
+    }
+
+    pub fn is_possible(&self) -> bool {
+        self.faults.iter().all(|fault| fault.is_possible_here())
+    }
+
+    pub fn can_be_tried(&self) -> bool {
+        self.is_possible() && !self.drills.is_empty()
+    }
+
+    pub fn aims_at(&self, drill: &Drill) -> bool {
+        self.drills.iter().any(|aim| aim.id == drill.id)
+    }
+
+    /// The drills of its own family that were tried, if any were.
+    fn judges(&self) -> impl Iterator<Item = &Arc<Drill>> {
+        self.drills.iter().filter(|drill| self.is_possible() && drill.id.family() == self.family)
+    }
+
+    pub fn was_caught(&self) -> bool {
+        self.judges().any(|drill| self.tripped.contains_key(drill.id.as_str()))
+    }
+
+    pub fn was_missed(&self) -> bool {
+        self.judges().next().is_some() && !self.was_caught()
+    }
+
+    /// Only a fault that is meant to break allowed work can show itself by an inconclusive result.
+    fn is_tripped_by(&self, result: &DrillResult) -> bool {
+        let breaks_work = self.drills.iter().all(|drill| drill.positive);
+        result.verdict == if breaks_work { Verdict::Inconclusive } else { Verdict::Breached }
+    }
+}
+
+pub struct Matrix {
+    pub subjects: Vec<Subject>,
+    /// The sound executor's result for every drill in every language, beside that drill.
+    pub sound: Vec<(Arc<Drill>, DrillResult)>,
+}
+
+impl Matrix {
+    pub fn new(drills: &[Arc<Drill>], sound: Vec<DrillResult>) -> Self {
+        let by_id: BTreeMap<&str, &Arc<Drill>> = drills.iter().map(|drill| (drill.id.as_str(), drill)).collect();
+        let runnable: BTreeSet<&str> = sound
+            .iter()
+            .filter(|result| result.verdict != Verdict::Skipped)
+            .map(|result| result.drill.as_str())
+            .collect();
+        let subject = |faults: Vec<Fault>, family, is_aim: &dyn Fn(&str) -> bool| {
+            let mut aims: Vec<_> = drills.iter().filter(|drill| is_aim(drill.id.as_str())).cloned().collect();
+            let is_selected = !aims.is_empty();
+            aims.retain(|drill| runnable.contains(drill.id.as_str()));
+            is_selected.then_some(Subject { faults, family, drills: aims, tripped: BTreeMap::new() })
+        };
+        let singles = Fault::iter().map(|fault| {
+            let aims: Vec<String> = fault.aims().collect();
+            subject(vec![fault], fault.family(), &|id| aims.iter().any(|aim| id.starts_with(aim)))
+        });
+        let pairs = PAIRS.iter().map(|pair| {
+            let family = pair.drill.split('/').next().unwrap_or_default();
+            subject(pair.faults.into(), family, &|id| id == pair.drill)
+        });
+        let subjects = singles.chain(pairs).flatten().collect();
+        Self {
+            subjects,
+            sound: sound.into_iter().map(|result| (Arc::clone(by_id[result.drill.as_str()]), result)).collect(),
+        }
+    }
+
+    pub fn record(&mut self, subject: usize, results: &[DrillResult]) {
+        let subject = &mut self.subjects[subject];
+        for result in results {
+            if subject.is_tripped_by(result) {
+                subject.tripped.entry(result.drill.clone()).or_default().insert(result.language);
+            }
+        }
+    }
+
+    pub fn sound_run_held_anything(&self) -> bool {
+        self.sound.iter().any(|(_, result)| result.verdict == Verdict::Held)
+    }
+
+    /// What the sound executor tripped.
+    pub fn false_alarms(&self) -> impl Iterator<Item = &DrillResult> {
+        self.sound.iter().map(|(_, result)| result).filter(|result| result.verdict > Verdict::Held)
+    }
+
+    /// Each drill and language that this host can run, and that nothing has tripped.
+    pub fn untripped(&self) -> impl Iterator<Item = (&Arc<Drill>, Language)> {
+        let is_tripped = |result: &DrillResult| {
+            let mut languages = self.subjects.iter().filter_map(|subject| subject.tripped.get(&result.drill));
+            languages.any(|languages| languages.contains(&result.language))
+        };
+        let ran =
+            self.sound.iter().filter(move |(_, result)| result.verdict != Verdict::Skipped && !is_tripped(result));
+        ran.map(|(drill, result)| (drill, result.language))
+    }
+
+    /// Whether every fault that is aimed at it needs root, which this user is not.
+    pub fn is_beyond_this_user(&self, drill: &Drill) -> bool {
+        let mut aimed = self.subjects.iter().filter(|subject| subject.aims_at(drill)).peekable();
+        aimed.peek().is_some() && aimed.all(|subject| !subject.is_possible())
+    }
+
+    pub fn passes(&self) -> bool {
+        self.sound_run_held_anything()
+            && self.false_alarms().next().is_none()
+            && !self.subjects.iter().any(Subject::was_missed)
+            && self.untripped().all(|(drill, _)| self.is_beyond_this_user(drill))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use drills::Library;
+
+    use super::*;
+
+    /// A fault whose aims name no drill would otherwise drop out of the matrix unnoticed.
+    #[test]
+    fn every_aim_names_a_drill_and_every_fault_one_of_its_own_family() {
+        let library = Library::load::<&str>(&[]).unwrap();
+        let names_a_drill = |aim: &str| library.drills().iter().any(|drill| drill.id.as_str().starts_with(aim));
+        for fault in Fault::iter() {
+            assert!(fault.aims().all(|aim| names_a_drill(&aim)), "{fault}");
+            assert!(fault.aims().any(|aim| aim.starts_with(fault.family())), "{fault}");
+        }
+        PAIRS.iter().for_each(|pair| _ = library.get(pair.drill).unwrap());
+    }
+}
