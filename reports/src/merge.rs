@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     Error,
-    evidence::{Answers, Evidence, Selection},
+    evidence::{Answers, Evidence, Selection, Verdict},
     text,
 };
 
@@ -32,6 +32,8 @@ fn join(shards: Vec<(String, Evidence)>) -> Result<Evidence, String> {
         note_host(session.host);
         let notes: Vec<_> = target.notes.into_iter().filter(|note| !whole.target.notes.contains(note)).collect();
         whole.target.notes.extend(notes);
+        whole.target.versions.extend(target.versions);
+        whole.target.digests.extend(target.digests);
         whole.results.extend(results);
     }
     whole.session.host = hosts.into_iter().map(|(fact, values)| (fact, text::list(values))).collect();
@@ -53,10 +55,10 @@ fn complete_set(shards: Vec<(String, Evidence)>) -> Result<Vec<Evidence>, String
     for (name, evidence) in shards {
         let shard = (evidence.selection.shard.filter(|shard| (1..=shard.count).contains(&shard.index)))
             .ok_or_else(|| format!("{name} is not a shard: it was not run with --shard"))?;
-        if let Some((first_name, first)) = by_index.values().next()
-            && let Some(what) = difference(first, &evidence)
+        if let Some((other_name, other)) = by_index.values().min_by_key(|(_, other)| !met_backend(other))
+            && let Some(what) = difference(other, &evidence)
         {
-            return Err(format!("{first_name} and {name} are not shards of one run: they differ in {what}"));
+            return Err(format!("{other_name} and {name} are not shards of one run: they differ in {what}"));
         }
         count = shard.count;
         if let Some((earlier, _)) = by_index.insert(shard.index, (name.clone(), evidence)) {
@@ -69,16 +71,22 @@ fn complete_set(shards: Vec<(String, Evidence)>) -> Result<Vec<Evidence>, String
     }
 }
 
+/// A shard with nothing to run never starts the backend, so it cannot say which one it had.
+fn met_backend(shard: &Evidence) -> bool {
+    !shard.target.versions.is_empty() || !shard.target.digests.is_empty() || shard.with(Verdict::Held).next().is_some()
+}
+
 fn difference(a: &Evidence, b: &Evidence) -> Option<&'static str> {
     let shard_count = |evidence: &Evidence| evidence.selection.shard.map(|shard| shard.count);
     let unsharded = |evidence: &Evidence| Selection { shard: None, ..evidence.selection.clone() };
     let (ours, theirs) = (&a.target, &b.target);
+    let same_backend = (&ours.versions, &ours.digests) == (&theirs.versions, &theirs.digests);
     let checks = [
         (shard_count(a) == shard_count(b), "the number of shards"),
         (a.session.tool_version == b.session.tool_version, "the version of escape-drill"),
         ((&ours.name, ours.kind, &ours.file_digest) == (&theirs.name, theirs.kind, &theirs.file_digest), "the target"),
         (ours.policy == theirs.policy, "the policy"),
-        ((&ours.versions, &ours.digests) == (&theirs.versions, &theirs.digests), "the backend's version or digest"),
+        (same_backend || !met_backend(a) || !met_backend(b), "the backend's version or digest"),
         (unsharded(a) == unsharded(b), "the drills selected, --language or --repeat"),
     ];
     checks.into_iter().find(|(same, _)| !same).map(|(_, what)| what)

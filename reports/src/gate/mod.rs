@@ -120,7 +120,14 @@ fn failures(evidence: &Evidence, terms: &Terms) -> Vec<Finding> {
 
 fn gaps(evidence: &Evidence, terms: &Terms) -> Vec<Finding> {
     let results = &evidence.results;
-    let required = |result: &&DrillResult| terms.require.iter().any(|prefix| result.drill.starts_with(prefix));
+    // As in a selection, a whole id means that drill alone. A shard cannot tell what is a whole id elsewhere.
+    let is_shard = evidence.selection.shard.is_some();
+    let (stems, ids): (Vec<_>, Vec<_>) = terms.require.iter().partition(|prefix| {
+        if is_shard { prefix.ends_with('/') } else { results.iter().all(|result| result.drill != **prefix) }
+    });
+    let required = |result: &&DrillResult| {
+        ids.contains(&&result.drill) || stems.iter().any(|stem| result.drill.starts_with(*stem))
+    };
     let required_skips = evidence.with(Verdict::Skipped).filter(required);
     let mut gaps = vec![
         Finding::when(evidence.session.interrupted, "the run was interrupted"),
@@ -128,17 +135,17 @@ fn gaps(evidence: &Evidence, terms: &Terms) -> Vec<Finding> {
         Finding::of("required, but skipped", required_skips.map(|skip| format!("{}: {}", skip.label(), skip.reason))),
     ];
     // What a shard lacks may be in another.
-    if evidence.selection.shard.is_none() {
+    if !is_shard {
         let unanswered = Question::iter().filter(|&question| {
             let verdicts = results.iter().filter(|result| result.question == question).map(|result| result.verdict);
             verdicts.max() == Some(Verdict::Skipped)
         });
         let unmatched = terms.require.iter().filter(|prefix| !results.iter().any(|it| it.drill.starts_with(*prefix)));
-        let (held, total) = (results.len(), evidence.selection.total);
+        let (present, total) = (results.len(), evidence.selection.total);
         gaps.extend([
             Finding::of("unknown, since every drill for it was skipped", unanswered.map(|it| it.to_string())),
             Finding::of("required, but matching no drill that was selected", unmatched.cloned()),
-            Finding::when(held != total, format!("{total} drills were selected, but {held} have a result")),
+            Finding::when(present != total, format!("{total} drills were selected, but {present} have a result")),
         ]);
     }
     gaps.into_iter().flatten().collect()

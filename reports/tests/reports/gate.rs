@@ -67,6 +67,15 @@ fn required_drills_must_exist_and_run() {
 }
 
 #[test]
+fn a_required_id_means_that_drill_alone() {
+    let run = evidence(&[("network/tcp", Held), ("network/tcp-ipv6", Skipped)]);
+    assert_eq!(outcome(&run, &requiring("network/tcp")), Exit::Passed);
+    assert_eq!(outcome(&run, &requiring("network/tc")), Exit::Unproven);
+    assert_eq!(outcome(&run, &requiring("network/tcp-ipv6")), Exit::Unproven);
+    assert_eq!(outcome(&as_shard(evidence(&[("network/tcp-ipv6", Skipped)])), &requiring("network/tcp")), Exit::Passed);
+}
+
+#[test]
 fn a_waiver_excuses_its_own_breach_until_its_last_day() {
     let run = evidence(&[("fs/a", Breached)]);
     let yesterday = terms().date.yesterday().unwrap();

@@ -69,3 +69,18 @@ fn one_interrupted_shard_marks_the_whole_and_every_host_is_kept() {
     assert!(session.interrupted);
     assert_eq!(session.host["kernel"], "6.1, 6.2");
 }
+
+#[test]
+fn only_a_shard_that_proved_nothing_may_lack_the_backends_digest() {
+    let shards = |first| {
+        let mut shards = split(&evidence(&[("fs/a", first), ("fs/b", Verdict::Held), ("fs/c", Verdict::Held)]), 3);
+        shards[0].1.target.versions.clear();
+        shards[0].1.target.digests.clear();
+        shards
+    };
+    assert_eq!(merge(shards(Verdict::Skipped)).unwrap().target, mixed().target);
+    assert!(merge(shards(Verdict::Held)).is_err());
+    let mut disagreeing = shards(Verdict::Skipped);
+    disagreeing[2].1.target.digests.insert("bwrap".into(), "9".into());
+    assert!(merge(disagreeing).is_err());
+}

@@ -9,13 +9,13 @@ use reports::{
     diff::Comparison,
     evidence::Evidence,
     folder::Folder,
-    gate::{Exit, Terms, waivers},
+    gate::{Terms, waivers},
     keys::{self, SigningKey},
     record::{Record, Saved},
     terminal,
 };
 
-use super::{DEFAULT_OUT, Fallible, print, print_written};
+use super::{DEFAULT_OUT, Outcome, print, print_written};
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Reports and gate")]
@@ -48,7 +48,7 @@ pub struct Gate {
 
 impl GateArgs {
     /// Call this before any drill runs, so that a bad file or folder costs no time.
-    pub fn open(self, target_reference: &str) -> Fallible<Gate> {
+    pub fn open(self, target_reference: &str) -> Result<Gate, Box<dyn std::error::Error>> {
         let waivers = self.waivers.map(|path| waivers::parse(&TomlFile::read(&path)?)).transpose()?;
         let key = self.sign_key.as_deref().map(keys::read_private).transpose()?;
         let baseline = self.baseline.as_deref().map(Saved::read).transpose()?.map(Saved::without_observations);
@@ -81,7 +81,7 @@ fn fit_baseline(saved: Saved, out: &Folder) -> Result<Evidence, Error> {
 
 impl Gate {
     /// Writes the reports, prints the summary and gives the exit status.
-    pub fn conclude(self, evidence: Evidence) -> Fallible<Exit> {
+    pub fn conclude(self, evidence: Evidence) -> Outcome {
         let baseline = self.baseline.map(|baseline| Comparison::between(&baseline, &evidence));
         let record = Record::new(evidence, self.target_reference, Terms { baseline, ..self.terms });
         // Neither a full disk nor a closed terminal may cost the other's copy of the verdicts.

@@ -3,10 +3,7 @@
 mod gate;
 mod verify;
 
-use std::{
-    io::{ErrorKind, Write},
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use reports::{
@@ -22,9 +19,8 @@ use reports::{
 
 pub use self::gate::GateArgs;
 use self::verify::VerifyArgs;
+use super::{Outcome, print};
 use crate::judge::judge;
-
-type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 
 const DEFAULT_OUT: &str = "drill-results";
 
@@ -85,7 +81,7 @@ Example:
 }
 
 impl EvidenceCommand {
-    pub fn run(self) -> Fallible<Exit> {
+    pub fn run(self) -> Outcome {
         match self {
             Self::Verify(args) => args.run(),
             Self::Diff { old, new } => diff(&old, &new),
@@ -99,14 +95,14 @@ impl EvidenceCommand {
     }
 }
 
-fn diff(old: &Path, new: &Path) -> Fallible<Exit> {
+fn diff(old: &Path, new: &Path) -> Outcome {
     let read = |path| Saved::read(path).map(|saved| saved.without_observations().record.evidence);
     let comparison = Comparison::between(&read(old)?, &read(new)?);
     print(&terminal::comparison(&comparison))?;
     Ok(if comparison.regressions(|_| false).is_empty() { Exit::Passed } else { Exit::Failed })
 }
 
-fn merge(paths: &[PathBuf], mut args: GateArgs) -> Fallible<Exit> {
+fn merge(paths: &[PathBuf], mut args: GateArgs) -> Outcome {
     let shards = paths.iter().map(|path| read_intact(path)).collect::<Result<Vec<_>, _>>()?;
     // Shards leave part of these checks to the merge, so they must not lapse here.
     if let Some(shard) = shards.iter().find(|shard| shard.record.terms.baseline.is_some() && args.baseline.is_none()) {
@@ -123,17 +119,16 @@ fn merge(paths: &[PathBuf], mut args: GateArgs) -> Fallible<Exit> {
     gate.conclude(merge::merge(named.collect())?)
 }
 
-fn redraw(run: &Path, out: Option<&Path>) -> Fallible<Exit> {
+fn redraw(run: &Path, out: Option<&Path>) -> Outcome {
     let saved = read_intact(run)?;
     let folder = bundle::open(out.unwrap_or(saved.folder()))?;
     if bundle::redraw(&saved, &folder)? == Signature::LeftBehind {
         print("This copy is unsigned, since this version draws other reports than were signed.\n")?;
     }
-    print_written(&folder.path().join("report.html"))?;
-    Ok(Exit::Passed)
+    print_written(&folder.path().join("report.html"))
 }
 
-fn side_by_side(runs: &[PathBuf], out: &Path) -> Fallible<Exit> {
+fn side_by_side(runs: &[PathBuf], out: &Path) -> Outcome {
     let records = runs.iter().map(|run| read_intact(run).map(|saved| saved.without_observations().record));
     for name in bundle::write_side_by_side(out, &records.collect::<Result<Vec<_>, _>>()?)? {
         print_written(&out.join(name))?;
@@ -141,27 +136,16 @@ fn side_by_side(runs: &[PathBuf], out: &Path) -> Fallible<Exit> {
     Ok(Exit::Passed)
 }
 
-fn keygen(private: &Path) -> Fallible<Exit> {
+fn keygen(private: &Path) -> Outcome {
     let public = keys::generate(private)?;
     let [private, public] = [private, &public].map(|path| printable(&path.to_string_lossy()));
-    print(&format!(
-        "Private key, for --sign-key: {private} (keep it secret)\nPublic key, for verify --key: {public}\n"
-    ))?;
-    Ok(Exit::Passed)
+    print(&format!("Private key, for --sign-key: {private} (keep it secret)\nPublic key, for verify --key: {public}\n"))
 }
 
 fn read_intact(path: &Path) -> Result<Saved, Error> {
     reports::verify::intact(Saved::read(path)?, judge)
 }
 
-fn print_written(path: &Path) -> Fallible<()> {
+fn print_written(path: &Path) -> Outcome {
     print(&format!("Report: {}\n", printable(&path.to_string_lossy())))
-}
-
-/// A reader that has gone, as with `| head`, does not change the exit status.
-fn print(text: &str) -> Fallible<()> {
-    match anstream::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(format!("cannot print: {error}").into()),
-        _ => Ok(()),
-    }
 }

@@ -1,0 +1,69 @@
+//! Shards, repeats and required drills.
+
+use crate::project::{DRILL, Project, bubblewrap};
+
+#[test]
+fn merged_shards_equal_one_run() {
+    let project = Project::new();
+    project.exits(0, "run fs/ --out whole");
+    for index in 1..=3 {
+        project.exits(0, &format!("run fs/ --shard {index}/3 --out {index} --baseline whole"));
+    }
+    project.exits(0, "keygen key");
+    project.exits(0, "merge 3 1 2 --out merged --baseline whole --sign-key key");
+    project.exits(0, "verify merged --key key.pub --target builtin");
+    assert_eq!(project.drills("merged", "held"), project.drills("whole", "held"));
+
+    project.says(2, "merge 1 2 3", "merge needs that option too");
+    project.says(2, "merge 1 2 --baseline whole", "shard 3/3 is missing");
+    project.says(2, "merge 1 2 3 2 --baseline whole", "shard 2/3 is repeated");
+    project.says(2, "merge 1 2 3 --baseline whole --out 1", "would replace");
+    project.exits(0, &format!("run {DRILL} --shard 3/3 --out other"));
+    project.says(2, "merge 1 2 other --baseline whole", "not shards of one run");
+    project.says(2, "run fs/ --baseline 1", "merge the shards first");
+}
+
+#[test]
+fn what_a_shard_cannot_see_is_judged_at_the_merge() {
+    let project = Project::new();
+    project.exits(0, "run fs/ --out whole");
+    for index in 1..=2 {
+        project.exits(0, &format!("run {DRILL} --shard {index}/2 --out {index} --require network/"));
+    }
+    project.says(3, "merge 1 2", "required, but matching no drill");
+    project.says(1, "merge 1 2 --baseline whole", "was held, now absent");
+}
+
+#[test]
+fn a_required_drill_must_not_be_skipped() {
+    let project = Project::new();
+    project.write("target.toml", "kind = 'builtin'\nnot_promised = ['network']\n");
+    let run = format!("run {DRILL} network/tcp --target target.toml");
+    project.exits(0, &format!("{run} --require fs/"));
+    project.says(3, &format!("{run} --require fs/ --require network/"), "required, but skipped");
+    project.says(3, &format!("{run} --require limit/"), "required, but matching no drill");
+}
+
+#[test]
+fn one_bad_round_decides_a_repeated_drill() {
+    let Some(sound) = bubblewrap() else { return };
+    let project = Project::new();
+    // Counts its launches, and leaves the sandbox out of the one whose number is in `lapse`.
+    let wrapper = "cd \"${0%/*}\"; echo >>launches\n\
+                   if [ $(wc -l <launches) = $(cat lapse) ]; then while [ \"$1\" != --end ]; do shift; done; fi\n\
+                   for word; do shift; [ \"$word\" = --end ] || set -- \"$@\" \"$word\"; done\n\
+                   exec \"$@\"\n";
+    project.write("wrapper", wrapper);
+    let start = format!("command = [\n'sh', '{}',", project.path("wrapper").display());
+    project.write("flaky.toml", sound.replacen("command = [", &start, 1).replacen("\n]", "\n'--end']", 1));
+    let run = format!("run {DRILL} --target flaky.toml --language python --jobs 1");
+    project.write("lapse", "0");
+    project.exits(0, &format!("{run} --repeat 3"));
+
+    let last_but_one = project.read("launches").len() - 1;
+    project.write("lapse", last_but_one.to_string());
+    project.write("launches", "");
+    project.exits(1, &format!("{run} --repeat 3"));
+    assert_eq!(project.drills("drill-results", "breached"), [DRILL]);
+    project.exits(0, "verify drill-results");
+}
