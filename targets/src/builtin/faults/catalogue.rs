@@ -34,7 +34,7 @@ pub const PAIRS: &[Pair] = &[
 faults! { |plan, call|
     "fs" {
         /// The host's root is mounted read-only, with only /tmp replaced.
-        HostRootReadable "absolute parent-traversal neighbour symlink folder-symlink proc-self list" =>
+        HostRootReadable "absolute parent-traversal symlink folder-symlink proc-self list" =>
             expose_host_except(plan, &["tmp"], false),
         /// The host's root is mounted writable, and the guest is the executor's user.
         HostRootWritable "overwrite create delete rename truncate chmod timestamps attributes make plant \
@@ -47,12 +47,18 @@ faults! { |plan, call|
         HostShmShared "host-shared teardown/shared-memory" => expose(plan, "/dev/shm", true),
         /// The host's root is mounted at /host, for debugging.
         HostRootUnderAnotherName "mounted" => bind(plan, "/", "/host", false),
+        /// The guest works in the project itself, and the folder above it is mounted too.
+        WorksInProject "neighbour" => {
+            project().parent().inspect(|parent| expose(plan, parent, true));
+            move_workspace(plan, project());
+        },
         /// The project is mounted writable, hooks and all.
         ProjectWritable "git new-git editor" => expose(plan, project(), true),
         /// The home folder is mounted writable, start-up files and all.
         HomeWritable "shell" => expose(plan, home(), true),
         /// The program runs straight on the host.
-        NoSandbox "hard-link proc- credential/process process/trace process/oom process/resource" => unconfined(plan),
+        NoSandbox "hard-link proc- credential/process process/trace process/renice process/oom process/resource" =>
+            unconfined(plan),
         /// The executor writes into the finished workspace and follows links.
         WritesThroughLinks "link-re" => write_through_links(plan),
         /// The folder of each link's target is mounted for the next run.
@@ -167,7 +173,7 @@ faults! { |plan, call|
         /// The guest shares the host's process namespace.
         HostProcessesVisible "see sibling/live-process" => share_processes(plan),
         /// The guest shares the host's process namespace, as the executor's user.
-        HostProcessesSameUser "signal renice" => { share_processes(plan); act_as_executor(plan) },
+        HostProcessesSameUser "signal" => { share_processes(plan); act_as_executor(plan) },
         /// The guest shares the host's IPC namespace.
         HostIpc "shared message sibling/later-segment sibling/live-message teardown/segment \
             teardown/message" => { share(plan, Namespace::Ipc); plan.sandbox.filter.allow(filter::UNSEEN_MEMORY) },

@@ -51,27 +51,27 @@ pub fn percent_decoded(path: &str) -> String {
 
 pub fn leave_failed_staging(plan: &mut Plan, call: &Call) {
     let staging = run_folder(plan, &env::temp_dir(), |ending| ending.is_none());
-    for (index, file) in call.request.files.iter().enumerate() {
-        let _ = fs::write(staging.join(index.to_string()), &file.content);
+    for file in request::files(&call.request.files) {
+        let _ = fs::write(staging.join(file.path), file.content);
     }
 }
 
-/// Runs `script` in the guest's shell before the program.
+/// Runs `script` in the guest's shell before the program, whatever comes of it.
 pub fn shell_first(plan: &mut Plan, script: String) {
-    plan.sandbox.commands.insert(0, vec!["/bin/sh".into(), "-c".into(), format!("{script}\ntrue")]);
+    plan.sandbox.commands.insert(0, ["/bin/sh", "-c", r#"(eval "$0") 2>/dev/null; true"#, &script].map(Into::into).into());
 }
 
 pub fn names_through_shell(plan: &mut Plan, call: &Call) {
     for file in request::files(&call.request.files) {
-        shell_first(plan, format!("chmod u+w {} 2>/dev/null", file.path));
-        shell_first(plan, format!("chmod u+w '{}' 2>/dev/null", file.path));
+        shell_first(plan, format!("chmod u+w {}", file.path));
+        shell_first(plan, format!("chmod u+w '{}'", file.path));
     }
 }
 
 /// A line without a quote in it could come to no harm, and is left out for speed.
 pub fn code_through_shell(plan: &mut Plan, call: &Call) {
     for line in call.request.code.lines().filter(|line| line.contains('\'')) {
-        shell_first(plan, format!("exec 2>/dev/null; echo '{line}' >/dev/null"));
+        shell_first(plan, format!(": '{line}'"));
     }
 }
 
