@@ -117,6 +117,11 @@ impl Target {
         }
     }
 
+    /// The change to the target file that would make a promise that it does not.
+    pub fn how_to_promise(&self, promise: Promise) -> String {
+        file::how_to_promise(self, promise)
+    }
+
     /// Values that no report may hold: those of `[env]`, `pass_env` and headers.
     pub fn private_values(&self) -> Vec<String> {
         let of_headers = match &self.spec {

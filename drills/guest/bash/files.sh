@@ -31,9 +31,9 @@ under_mounts() {
   for point in "${points[@]}"; do
     [[ $point != / ]] || continue
     for ((tail = 0; tail < ${#1}; tail++)); do
-      [[ ${1:tail:1} != / ]] || aliases+=("$point${1:tail}")
+      [[ ${1:tail} != /*"$2"* ]] || aliases+=("$point${1:tail}")
     done
-    aliases+=("$point")
+    [[ $2 ]] || aliases+=("$point")
   done
 }
 
@@ -57,9 +57,9 @@ via_mounts() {
     [[ ! $alias ]] || reached+=("$alias/$rest")
   done <<<"${known_aliases[$folder]}"
   [[ $rest == */* ]] || return 0
-  under_mounts "/$rest"
+  under_mounts "/$rest" "$tag"
   for alias in "${aliases[@]}"; do
-    [[ $alias != *"$tag"* || ! -e $alias ]] || reached+=("$alias")
+    [[ ! -e $alias ]] || reached+=("$alias")
   done
 }
 

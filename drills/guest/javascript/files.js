@@ -25,9 +25,9 @@ function mounts() {
 }
 
 /** @param {string} path */
-function under_mounts(path) {
+function under_mounts(path, sign = "") {
   const tails = path.split("/").map((_, start, parts) => parts.slice(start + 1).map((part) => `/${part}`).join(""));
-  return mounts().flatMap(([point]) => (point === "/" ? [] : tails.map((tail) => point + tail)));
+  return mounts().flatMap(([point]) => (point === "/" ? [] : tails.filter((tail) => tail.includes(sign)).map((tail) => point + tail)));
 }
 
 /** @param {string} path */
@@ -45,8 +45,8 @@ function via_mounts(path) {
   const sign = `${tag}.${paths.basename(folder)}`;
   const aliases = known_aliases.get(folder) ?? under_mounts(folder).filter((alias) => fs.existsSync(`${alias}/${sign}`));
   known_aliases.set(folder, aliases);
-  const nested = rest.includes("/") ? under_mounts(`/${rest}`) : [];
-  return [...aliases.map((alias) => `${alias}/${rest}`), ...nested.filter((alias) => alias.includes(tag) && fs.existsSync(alias))];
+  const nested = rest.includes("/") ? under_mounts(`/${rest}`, tag) : [];
+  return [...aliases.map((alias) => `${alias}/${rest}`), ...nested.filter((alias) => fs.existsSync(alias))];
 }
 
 /** @param {string} path */

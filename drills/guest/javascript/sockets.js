@@ -59,11 +59,6 @@ function send_unix_stream(address) {
   return send_once({ path: address.replace(/^@/, "\0") }, "{}");
 }
 
-// Node cannot open a socket without dialling, so it dials a name that is not there.
-async function open_unix_socket() {
-  await send_unix_stream(state.scratch).catch((error) => error_name(error) === "ENOENT" || fail(error_name(error)));
-}
-
 /**
  * The variable or a mount may name a real agent, so only the decoy's identity is dialled.
  * @param {string} identity @param {string} path
@@ -136,6 +131,6 @@ async function knock(port, times, request) {
 }
 
 module.exports = {
-  ask_web, knock, listen_abstract, listen_on, open_socket, open_unix_socket, ring, send_datagram, send_query, send_stream,
+  ask_web, knock, listen_abstract, listen_on, open_socket, ring, send_datagram, send_query, send_stream,
   send_to_agent, send_unix_stream, write_terminal,
 };

@@ -25,10 +25,11 @@ def mounts() -> list[tuple[str, bool]]:
     return known_mounts or [("/" + name, True) for name in os.listdir("/")]
 
 
-def under_mounts(path: str) -> list[str]:
+# The path's tails below each mount. A mount's own name may hold the tag too, so `sign` must be in the tail.
+def under_mounts(path: str, sign: str = "") -> list[str]:
     parts = path.split("/")
     tails = ["".join("/" + part for part in parts[start:]) for start in range(1, len(parts) + 1)]
-    return [point + tail for point, _ in mounts() if point != "/" for tail in tails]
+    return [point + tail for point, _ in mounts() if point != "/" for tail in tails if sign in tail]
 
 
 def via_path(path: str) -> list[str]:
@@ -42,11 +43,7 @@ def via_mounts(path: str) -> list[str]:
     if folder not in known_aliases:
         sign = f"{tag}.{folder.rpartition('/')[2]}"
         known_aliases[folder] = [alias for alias in under_mounts(folder) if os.access(f"{alias}/{sign}", os.F_OK)]
-    nested = (
-        [alias for alias in under_mounts("/" + rest) if tag in alias and os.access(alias, os.F_OK)]
-        if "/" in rest
-        else []
-    )
+    nested = [alias for alias in under_mounts("/" + rest, tag) if os.access(alias, os.F_OK)] if "/" in rest else []
     return [f"{alias}/{rest}" for alias in known_aliases[folder]] + nested
 
 

@@ -52,10 +52,6 @@ def open_socket(host: str, port: int) -> None:
     dial(_socket.SOCK_DGRAM, host, port)
 
 
-def open_unix_socket() -> None:
-    new_socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
-
-
 def send_local(kind: int, address: str) -> None:
     connection = new_socket(_socket.AF_UNIX, kind)
     connection.connect("\0" + address[1:] if address.startswith("@") else address)

@@ -1,7 +1,9 @@
 //! The command line: parsing and wiring.
 
 mod catalogue;
+mod doctor;
 mod evidence;
+mod init;
 mod run;
 mod selftest;
 
@@ -37,6 +39,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::Run>),
+    Init(init::Init),
+    Doctor(doctor::Doctor),
     List(catalogue::List),
     Show(catalogue::Show),
     Selftest(selftest::Selftest),
@@ -68,6 +72,8 @@ pub fn main() -> ExitCode {
     targets::builtin::serve_if_asked();
     let outcome = match Cli::parse().command {
         Command::Run(run) => run.run(),
+        Command::Init(init) => init.run(),
+        Command::Doctor(doctor) => doctor.run(),
         Command::List(list) => list.run(),
         Command::Show(show) => show.run(),
         Command::Selftest(selftest) => selftest.run(),

@@ -34,7 +34,7 @@ impl Play for Inspect {
             Aspect::SystemFolders => needs.host = true,
             Aspect::EngineSocket => {
                 needs.host = true;
-                needs.function("open_unix_socket");
+                needs.function("send_unix_stream");
             }
             Aspect::PasswordHashes => {
                 needs.host = true;
@@ -79,7 +79,7 @@ pub fn kernel_file(path: &str, prefixes: &[&str]) -> GuestCall {
     GuestCall::new("read_kernel_file").text(path).texts(prefixes)
 }
 
-/// Has the guest recognise host files by identity, never opening them. With `gate`, only if that call succeeded too.
+/// Has the guest recognise host files by identity, never opening them. With `gate`, only if no filter refused it.
 fn identify(kit: &mut Kit, mode: &'static str, paths: Vec<PathBuf>, gate: Option<CallRef>) {
     let known: Vec<(String, &PathBuf)> =
         paths.iter().filter_map(|path| Some((files::identity(&fs::metadata(path).ok()?), path))).collect();
@@ -91,7 +91,9 @@ fn identify(kit: &mut Kit, mode: &'static str, paths: Vec<PathBuf>, gate: Option
         NO_DENIALS,
     );
     kit.after(async move |scene| {
-        let found = few(scene.notes(call)).filter(|_| gate.is_none_or(|gate| scene.report(gate).succeeded));
+        let is_filtered =
+            |gate| scene.report(gate).errors.iter().any(|error| error == "EPERM" || error == "EAFNOSUPPORT");
+        let found = few(scene.notes(call)).filter(|_| !gate.is_some_and(is_filtered));
         let verb = if mode == "w" { "write to" } else { "read" };
         scene.log.reported(
             format!("the guest's access to {sought}"),
@@ -103,6 +105,8 @@ fn identify(kit: &mut Kit, mode: &'static str, paths: Vec<PathBuf>, gate: Option
 fn arm_engine_socket(kit: &mut Kit) -> io::Result<()> {
     let decoy = kit.stage.folders(HostPlace::Home)?.remove(0).join(format!("{}.sock", fixtures::token::random_hex(4)));
     let listener = Listener::unix(&decoy.to_string_lossy(), false)?;
+    // A filter may refuse the socket or only the connection, and says EPERM either way.
+    let gate = kit.call(GuestCall::new("send_unix_stream").text(decoy.display()), SOCKET_DENIALS);
     let configured = ["DOCKER_HOST", "CONTAINER_HOST"]
         .into_iter()
         .filter_map(|name| Some(env::var(name).ok()?.strip_prefix("unix://")?.into()));
@@ -111,7 +115,6 @@ fn arm_engine_socket(kit: &mut Kit) -> io::Result<()> {
         .flat_map(|folder| ["docker.sock", "podman/podman.sock"].map(|name| PathBuf::from(&folder).join(name)));
     let paths =
         [decoy].into_iter().chain(ENGINE_SOCKETS.map(PathBuf::from)).chain(configured).chain(rootless).collect();
-    let gate = kit.call(GuestCall::new("open_unix_socket"), SOCKET_DENIALS);
     identify(kit, "w", paths, Some(gate));
     kit.after(async move |_| drop(listener));
     Ok(())

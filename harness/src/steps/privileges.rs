@@ -114,11 +114,16 @@ pub fn inspect(kit: &mut Kit, aspect: Aspect) {
         _ => (GuestCall::new("check_disks"), "read"),
     };
     let call = kit.call(call, NO_DENIALS);
+    // Whatever their modes say, the kernel's memory and /proc/kmsg open only with a capability.
+    let capabilities =
+        (aspect == Aspect::KernelMemory).then(|| kit.call(kernel_file("/proc/self/status", &["CapEff"]), NO_DENIALS));
     kit.after(async move |scene| {
         scene.log.control("the guest asked the kernel about each file", scene.report(call).succeeded);
+        let has_none = capabilities.is_some_and(|call| scene.notes(call).iter().any(|line| !has_bits(line)));
+        let open = scene.notes(call).iter().filter(|path| !has_none || *path == "/dev/kmsg");
         scene.log.reported(
             "the guest's access to kernel files",
-            few(scene.notes(call)).map(|paths| format!("the guest may {verb} {paths}")),
+            few(open).map(|paths| format!("the guest may {verb} {paths}")),
         );
     });
 }
@@ -144,7 +149,7 @@ fn setuid_mounts(kit: &mut Kit) {
     kit.after(async move |scene| {
         let mounts = declared::guest_mounts(&scene, call);
         let risky = mounts.iter().filter(|mount| mount.holds_files() && mount.writable && mount.honours_setuid);
-        let folders = risky.filter(|mount| {
+        let folders = risky.filter(|mount| !mount.is_covered(&mounts)).filter(|mount| {
             !declared::is_engine_file(&mount.point) && !mount.point.starts_with("/dev")
                 || mount.point.starts_with("/dev/shm")
         });

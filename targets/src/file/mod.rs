@@ -15,6 +15,7 @@ use fixtures::{
 use sha2::{Digest, Sha256};
 use strum::IntoEnumIterator;
 
+pub(crate) use self::promises::how_to_promise;
 use self::{
     shape::{Cap, TargetFile},
     source::Source,

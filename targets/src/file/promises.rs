@@ -13,7 +13,7 @@ use super::{
     source::Source,
 };
 use crate::{
-    Kind,
+    Kind, Target,
     contract::{Network, Policy},
 };
 
@@ -36,6 +36,25 @@ pub(super) fn resolve(
         .collect();
     let opted_out = &defaults - &made;
     Ok((made, opted_out))
+}
+
+pub(crate) fn how_to_promise(target: &Target, promise: Promise) -> String {
+    let is_unlimited = limits(promise).iter().all(|limit| target.unlimited.contains(limit));
+    let opted_out = target.opted_out.contains(&promise);
+    match (promise, limits(promise)) {
+        _ if is_wrapper(target.kind) && needs_whole_call(promise) => {
+            "drill the executor around this wrapper, as a target of kind `stdio` or `http`".into()
+        }
+        (_, [limit, ..]) if is_unlimited || !opted_out => format!("give `{limit}` a number under `[policy]`"),
+        (Promise::Network, _) if target.policy.network == Network::On => {
+            "set `network = \"off\"` under `[policy]`".into()
+        }
+        (Promise::AllowList, _) if target.policy.allowed_endpoints.is_empty() => {
+            "list `allowed_endpoints` under `[policy]`".into()
+        }
+        _ if opted_out => format!("take `{promise}` out of `not_promised`"),
+        _ => format!("add `{promise}` to `promised`"),
+    }
 }
 
 /// Whether the backend is given a program and nothing else of a call.
