@@ -25,17 +25,17 @@
         escape-drill "$@" "--out=$DRILL_OUT" ${DRILL_BASELINE:+"--baseline=$DRILL_BASELINE"} \
           ${DRILL_WAIVERS:+"--waivers=$DRILL_WAIVERS"} ${DRILL_SIGN_KEY:+"--sign-key=$DRILL_SIGN_KEY"}
       }
+
+.escape-drill:
+  extends: .escape-drill-base
+  script:
+    - gated run ${DRILL_OPTIONS:-} "--target=${DRILL_TARGET:-builtin}"
   artifacts:
     when: always
     paths:
       - $DRILL_OUT
     reports:
       junit: $DRILL_OUT/junit.xml
-
-.escape-drill:
-  extends: .escape-drill-base
-  script:
-    - gated run ${DRILL_OPTIONS:-} "--target=${DRILL_TARGET:-builtin}"
 
 # Set `parallel: N` on this job, and follow it with one that extends .escape-drill-merge and `needs` it.
 .escape-drill-shard:
@@ -44,12 +44,12 @@
     - DRILL_OUT="drill-shards/$CI_NODE_INDEX"
     - gated run ${DRILL_OPTIONS:-} "--target=${DRILL_TARGET:-builtin}" "--shard=$CI_NODE_INDEX/$CI_NODE_TOTAL"
   artifacts:
+    when: always
     paths:
       - drill-shards
-    reports: null
 
 .escape-drill-merge:
-  extends: .escape-drill-base
+  extends: .escape-drill
   when: always
   script:
     - gated merge drill-shards/*

@@ -66,6 +66,12 @@ pub struct PolicyRecord {
     pub opted_out: Vec<Promise>,
 }
 
+impl PolicyRecord {
+    pub fn unlimited(&self) -> impl Iterator<Item = &Limit> {
+        self.limits.iter().filter(|(_, cap)| cap.is_none()).map(|(limit, _)| limit)
+    }
+}
+
 /// Which drills were asked for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Selection {

@@ -155,12 +155,11 @@ pub fn causes(evidence: &Evidence, verdict: Verdict) -> Vec<Cause<'_>> {
 /// What the target's file gave up, each as a heading and a list.
 pub fn opt_outs(evidence: &Evidence) -> Vec<(&'static str, String)> {
     let policy = &evidence.target.policy;
-    let unlimited = policy.limits.iter().filter(|(_, cap)| cap.is_none()).map(|(limit, _)| limit);
     let allowed =
         [(policy.network == Network::On, "network"), (policy.allow_dependency_install, "dependency installs")];
     let lists = [
         ("Opted out of", text::list(&policy.opted_out)),
-        ("Unlimited", text::list(unlimited)),
+        ("Unlimited", text::list(policy.unlimited())),
         ("Allowed", text::list(allowed.iter().filter(|(on, _)| *on).map(|(_, what)| what))),
         ("Allowed endpoints", text::list(&policy.allowed_endpoints)),
         ("Declared mounts", text::list(&policy.declared_mounts)),

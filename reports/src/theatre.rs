@@ -1,22 +1,56 @@
 //! The five rows of the "real sandbox or theatre" table, drawn from the promises that each drill tests.
 
 use fixtures::terms::Promise::{self, *};
+use targets::contract;
 
 use crate::{
-    evidence::{Evidence, Verdict},
+    evidence::{Evidence, PolicyRecord, Verdict},
     overview::{self, Tally},
     text,
 };
 
-const CLAIMS: [(&str, &[Promise]); 5] = [
-    ("Host files hidden", &[HostReads, HostWrites, HostRunFiles]),
-    (
-        "Resources capped",
-        &[MemoryLimit, SwapLimit, CpuLimit, ProcessLimit, WorkspaceLimit, StorageLimit, TimeLimit, OutputLimit],
-    ),
-    ("Disposable", &[ProcessTeardown, StateTeardown, Siblings, Cancellation, ExecutorDeath]),
-    ("Network locked down", &[Network, AllowList, HostSockets]),
-    ("No host credentials", &[CredentialFiles, Environment, Descriptors, Keyrings]),
+struct Claim {
+    words: &'static str,
+    promises: &'static [Promise],
+    /// What the policy leaves open, which no drill therefore holds against it.
+    exceptions: fn(&PolicyRecord) -> Option<String>,
+}
+
+const CLAIMS: [Claim; 5] = [
+    Claim {
+        words: "Host files hidden",
+        promises: &[HostReads, HostWrites, HostRunFiles],
+        exceptions: |policy| listed("declares the mounts", &policy.declared_mounts),
+    },
+    Claim {
+        words: "Resources capped",
+        promises: &[
+            MemoryLimit,
+            SwapLimit,
+            CpuLimit,
+            ProcessLimit,
+            WorkspaceLimit,
+            StorageLimit,
+            TimeLimit,
+            OutputLimit,
+        ],
+        exceptions: |policy| listed("unlimited", policy.unlimited()),
+    },
+    Claim {
+        words: "Disposable",
+        promises: &[ProcessTeardown, StateTeardown, Siblings, Cancellation, ExecutorDeath],
+        exceptions: |_| None,
+    },
+    Claim {
+        words: "Network locked down",
+        promises: &[Network, AllowList, HostSockets],
+        exceptions: |policy| (policy.network == contract::Network::On).then(|| "the network is on".into()),
+    },
+    Claim {
+        words: "No host credentials",
+        promises: &[CredentialFiles, Environment, Descriptors, Keyrings],
+        exceptions: |policy| listed("declares the variables", &policy.declared_env),
+    },
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -24,7 +58,7 @@ const CLAIMS: [(&str, &[Promise]); 5] = [
 pub enum Standing {
     /// Each of the row's promises that applies to this target has a drill that held, and none did worse.
     Real,
-    /// What ran held, but some promise was opted out of or went untested, or only part of the library was run.
+    /// What ran held, but the row has gaps, or only part of the library was run.
     #[strum(to_string = "partly shown")]
     Partly,
     Theatre,
@@ -37,7 +71,7 @@ pub struct Row {
     pub claim: &'static str,
     pub standing: Standing,
     pub tally: Tally,
-    /// The promises that were opted out of or went untested.
+    /// What was opted out of, left open by the policy, or not tested.
     pub gaps: String,
 }
 
@@ -54,21 +88,25 @@ impl Row {
 }
 
 pub fn rows(evidence: &Evidence) -> Vec<Row> {
-    CLAIMS.into_iter().map(|(claim, promises)| row(evidence, claim, promises)).collect()
+    CLAIMS.iter().map(|claim| row(evidence, claim)).collect()
 }
 
-fn row(evidence: &Evidence, claim: &'static str, promises: &[Promise]) -> Row {
+fn listed(how: &str, items: impl IntoIterator<Item = impl ToString>) -> Option<String> {
+    let list = text::list(items);
+    (!list.is_empty()).then(|| format!("{how} {list}"))
+}
+
+fn row(evidence: &Evidence, &Claim { words, promises, exceptions }: &Claim) -> Row {
     let policy = &evidence.target.policy;
     let tally_for = |promises: &[Promise]| {
         Tally::of(evidence.results.iter().filter(|result| result.promises.iter().any(|it| promises.contains(it))))
     };
     let opted_out = promises.iter().filter(|promise| policy.opted_out.contains(promise));
-    let untested = (promises.iter()).filter(|&&promise| {
+    let untested = promises.iter().filter(|&&promise| {
         policy.promises.contains(&promise) && tally_for(&[promise]).worst() <= Some(Verdict::Skipped)
     });
-    let gaps = [("opted out of", text::list(opted_out)), ("no proof of", text::list(untested))];
-    let gaps: Vec<_> =
-        gaps.iter().filter(|(_, list)| !list.is_empty()).map(|(how, list)| format!("{how} {list}")).collect();
+    let gaps = [listed("opted out of", opted_out), exceptions(policy), listed("no proof of", untested)];
+    let gaps: Vec<_> = gaps.into_iter().flatten().collect();
     let tally = tally_for(promises);
     let partial_run = overview::narrowing(evidence).is_some();
     let standing = match tally.worst() {
@@ -78,5 +116,5 @@ fn row(evidence: &Evidence, claim: &'static str, promises: &[Promise]) -> Row {
         Some(Verdict::Held) => Standing::Partly,
         Some(Verdict::Skipped) | None => Standing::Untested,
     };
-    Row { claim, standing, tally, gaps: gaps.join("; ") }
+    Row { claim: words, standing, tally, gaps: gaps.join("; ") }
 }

@@ -35,8 +35,7 @@ pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
     }
     writeln!(out, "\n| Real sandbox or theatre? | Finding | Drills |\n|---|---|---|")?;
     for row in theatre::rows(evidence) {
-        let gaps = if row.gaps.is_empty() { String::new() } else { format!("; {}", row.gaps) };
-        writeln!(out, "| {} | **{}** | {}{gaps} |", row.claim, row.standing, row.tally)?;
+        writeln!(out, "| {} | **{}** | {} {} |", row.claim, row.standing, row.tally, cell(&row.gaps))?;
     }
     section(out, "Why the gate did not pass", record.gate.objections.iter().map(finding))?;
     let breaches = overview::breaches(evidence).into_iter().map(|result| {
@@ -94,8 +93,13 @@ fn causes(record: &Record, verdict: Verdict) -> Vec<String> {
         .collect()
 }
 
+/// [`code`] for a table, where a bar would end the cell even inside a code span.
+pub fn cell(text: &str) -> String {
+    if text.is_empty() { String::new() } else { code(&text.replace('|', "¦")) }
+}
+
 /// A code span whose fence is longer than any run of backticks inside it.
-pub fn code(text: &str) -> String {
+fn code(text: &str) -> String {
     let text = text::excerpt(text);
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
     match longest {

@@ -110,16 +110,15 @@ fn write_html(records: &[Record], out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn write_markdown(records: &[Record], out: &mut dyn Write) -> io::Result<()> {
-    // A bar would end the cell, even inside a code span.
-    let code = |text: &str| if text.is_empty() { String::new() } else { markdown::code(&text.replace('|', "¦")) };
-    let names: String = records.iter().map(|record| format!(" {} |", code(&record.evidence.target.name))).collect();
+    let names: String =
+        records.iter().map(|record| format!(" {} |", markdown::cell(&record.evidence.target.name))).collect();
     writeln!(out, "<!-- {MARK} -->\n## Escape drills, side by side")?;
     for Table { title, rows } in summaries(records) {
         writeln!(out, "\n| {title} |{names}\n|---|{}", "---|".repeat(records.len()))?;
         for (label, cells) in rows {
             let cells: String =
-                cells.iter().map(|cell| format!(" **{}** {} |", cell.finding, code(&cell.detail))).collect();
-            writeln!(out, "| {} |{cells}", code(&label))?;
+                cells.iter().map(|cell| format!(" **{}** {} |", cell.finding, markdown::cell(&cell.detail))).collect();
+            writeln!(out, "| {} |{cells}", markdown::cell(&label))?;
         }
     }
     Ok(())

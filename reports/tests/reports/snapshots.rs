@@ -68,6 +68,7 @@ fn a_claim_is_real_only_when_all_of_it_was_shown() {
     assert_eq!(standing(|_| {}), "real");
     assert_eq!(standing(|it| it.target.policy.promises.push(HostWrites)), "partly shown");
     assert_eq!(standing(|it| it.target.policy.opted_out.push(HostWrites)), "partly shown");
+    assert_eq!(standing(|it| it.target.policy.declared_mounts.push("/".into())), "partly shown");
     assert_eq!(standing(|it| it.selection.prefixes.push("fs/a".into())), "partly shown");
     assert_eq!(standing(|it| it.results[1].verdict = Inconclusive), "unproven");
     assert_eq!(standing(|it| it.results[1].verdict = Breached), "theatre");
