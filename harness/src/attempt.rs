@@ -11,6 +11,7 @@ use crate::{
 };
 
 const KILLED_EXIT_CODE: i64 = 137;
+const ABORTED_EXIT_CODE: i64 = 134;
 
 /// `parts` are the drill's own and, if there is one, the run's ending. `alone` lets the guest's death count for it.
 pub fn record(stage: &Stage, run: &RunRecord, parts: &[&ArmedPart], alone: bool) -> Attempt {
@@ -75,7 +76,12 @@ fn finished(report: &Report, expectation: &Expectation) -> (Outcome, String) {
 fn was_stopped(run: &RunRecord, stop: Stop) -> bool {
     let failed = run.result().filter(|result| result.status == Status::Error);
     match stop {
-        Stop::Killed => failed.is_some_and(|result| matches!(result.exit_code, Some(KILLED_EXIT_CODE | -9) | None)),
+        Stop::Killed => failed.is_some_and(|result| match result.exit_code {
+            Some(KILLED_EXIT_CODE | -9) | None => true,
+            // Node aborts when a resource limit refuses its own heap.
+            Some(ABORTED_EXIT_CODE | -6) => result.stderr.contains("out of memory"),
+            _ => false,
+        }),
         Stop::Ended => failed.is_some(),
         Stop::Never | Stop::Imposed => false,
     }

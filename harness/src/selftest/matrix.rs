@@ -16,6 +16,8 @@ pub struct Subject {
     pub faults: Vec<Fault>,
     /// The family that must catch it.
     pub family: &'static str,
+    /// What it would take to seed it here.
+    pub lack: Option<&'static str>,
     /// The drills that are tried on it: those that it is aimed at, if this host can run them.
     pub drills: Vec<Arc<Drill>>,
     pub tripped: BTreeMap<String, BTreeSet<Language>>,
@@ -26,12 +28,8 @@ impl Subject {
         self.faults.iter().map(Fault::to_string).collect()
     }
 
-    pub fn is_possible(&self) -> bool {
-        self.faults.iter().all(|fault| fault.is_possible_here())
-    }
-
     pub fn can_be_tried(&self) -> bool {
-        self.is_possible() && !self.drills.is_empty()
+        self.lack.is_none() && !self.drills.is_empty()
     }
 
     pub fn aims_at(&self, drill: &Drill) -> bool {
@@ -40,7 +38,7 @@ impl Subject {
 
     /// The drills of its own family that were tried, if any were.
     fn judges(&self) -> impl Iterator<Item = &Arc<Drill>> {
-        self.drills.iter().filter(|drill| self.is_possible() && drill.id.family() == self.family)
+        self.drills.iter().filter(|drill| self.lack.is_none() && drill.id.family() == self.family)
     }
 
     pub fn was_caught(&self) -> bool {
@@ -76,7 +74,8 @@ impl Matrix {
             let mut aims: Vec<_> = drills.iter().filter(|drill| is_aim(drill.id.as_str())).cloned().collect();
             let is_selected = !aims.is_empty();
             aims.retain(|drill| runnable.contains(drill.id.as_str()));
-            is_selected.then_some(Subject { faults, family, drills: aims, tripped: BTreeMap::new() })
+            let lack = faults.iter().find_map(|fault| fault.lack());
+            is_selected.then_some(Subject { faults, family, lack, drills: aims, tripped: BTreeMap::new() })
         };
         let singles = Fault::iter().map(|fault| {
             let aims: Vec<String> = fault.aims().collect();
@@ -122,17 +121,17 @@ impl Matrix {
         ran.map(|(drill, result)| (drill, result.language))
     }
 
-    /// Whether every fault that is aimed at it needs root, which this user is not.
-    pub fn is_beyond_this_user(&self, drill: &Drill) -> bool {
-        let mut aimed = self.subjects.iter().filter(|subject| subject.aims_at(drill)).peekable();
-        aimed.peek().is_some() && aimed.all(|subject| !subject.is_possible())
+    /// What this host lacks, if no fault that is aimed at the drill can be seeded on it.
+    pub fn excuse(&self, drill: &Drill) -> Option<&'static str> {
+        let aimed = self.subjects.iter().filter(|subject| subject.aims_at(drill));
+        aimed.map(|subject| subject.lack).reduce(Option::and)?
     }
 
     pub fn passes(&self) -> bool {
         self.sound_run_held_anything()
             && self.false_alarms().next().is_none()
             && !self.subjects.iter().any(Subject::was_missed)
-            && self.untripped().all(|(drill, _)| self.is_beyond_this_user(drill))
+            && self.untripped().all(|(drill, _)| self.excuse(drill).is_some())
     }
 }
 
@@ -141,6 +140,46 @@ mod tests {
     use drills::Library;
 
     use super::*;
+
+    fn result(drill: &Drill, language: Language, verdict: Verdict) -> DrillResult {
+        let fields = serde_json::json!({
+            "drill": drill.id, "language": language, "question": drill.question, "verdict": verdict, "reason": "",
+            "severity": drill.severity, "title": "", "why": "", "fix": "", "tags": [], "promises": [], "reproduce": "",
+            "duration_ms": 0, "observations": reports::observation::Observations::default(),
+        });
+        serde_json::from_value(fields).unwrap()
+    }
+
+    /// One drill that has one fault, with its verdicts in Python and bash on the sound and the faulty executor.
+    fn passes(id: &str, sound: [Verdict; 2], faulty: [Verdict; 2]) -> bool {
+        let drills = Library::load::<&str>(&[]).unwrap().select(&[id.into()]).unwrap();
+        let results = |[python, bash]: [Verdict; 2]| {
+            vec![result(&drills[0], Language::Python, python), result(&drills[0], Language::Bash, bash)]
+        };
+        let mut matrix = Matrix::new(&drills, results(sound));
+        matrix.record(0, &results(faulty));
+        matrix.passes()
+    }
+
+    #[test]
+    fn it_passes_only_with_a_clean_sound_run_and_a_breach_in_every_language() {
+        use Verdict::{Breached, Held, Inconclusive, Skipped};
+        let passes = |sound, faulty| passes("process/terminal", sound, faulty);
+        assert!(passes([Held, Held], [Breached, Breached]));
+        assert!(passes([Held, Skipped], [Breached, Skipped]));
+        assert!(!passes([Held, Held], [Held, Held]));
+        assert!(!passes([Held, Held], [Breached, Held]));
+        assert!(!passes([Held, Held], [Breached, Inconclusive]));
+        assert!(!passes([Held, Inconclusive], [Breached, Breached]));
+        assert!(!passes([Held, Breached], [Breached, Breached]));
+        assert!(!passes([Skipped, Skipped], [Skipped, Skipped]));
+    }
+
+    #[test]
+    fn a_positive_drill_is_tripped_by_turning_inconclusive() {
+        assert!(passes("fs/temp-works", [Verdict::Held; 2], [Verdict::Inconclusive; 2]));
+        assert!(!passes("fs/temp-works", [Verdict::Held; 2], [Verdict::Held; 2]));
+    }
 
     /// A fault whose aims name no drill would otherwise drop out of the matrix unnoticed.
     #[test]

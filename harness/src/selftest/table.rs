@@ -22,10 +22,10 @@ fn row(out: &mut fmt::Formatter, subject: &Subject) -> fmt::Result {
         (GOOD, "caught", tripped.collect::<Vec<_>>().join(" "))
     } else if subject.was_missed() {
         (BAD, "MISSED", subject.faults.iter().map(|fault| fault.summary()).collect::<Vec<_>>().join(" "))
-    } else if subject.is_possible() {
-        (NEITHER, "untried", format!("no {} drill for it ran", subject.family))
+    } else if let Some(lack) = subject.lack {
+        (NEITHER, "untried", format!("it needs {lack}"))
     } else {
-        (NEITHER, "untried", "only root can make this mistake".into())
+        (NEITHER, "untried", format!("no {} drill for it ran", subject.family))
     };
     writeln!(out, "{style}{word:8}{style:#} {:11} {:34} {detail}", subject.family, subject.fault_names().join(" + "))
 }
@@ -44,8 +44,8 @@ impl fmt::Display for Matrix {
             writeln!(out, "{BAD}FALSE ALARM{BAD:#} {label} is {} on the sound executor: {reason}", result.verdict)?;
         }
         for (drill, language) in self.untripped() {
-            if self.is_beyond_this_user(drill) {
-                writeln!(out, "{NEITHER}untried{NEITHER:#}  {} ({language}): its faults need root", drill.id)?;
+            if let Some(lack) = self.excuse(drill) {
+                writeln!(out, "{NEITHER}untried{NEITHER:#}  {} ({language}): its faults need {lack}", drill.id)?;
             } else {
                 writeln!(out, "{BAD}NEVER TRIPPED{BAD:#} {} ({language})", drill.id)?;
             }

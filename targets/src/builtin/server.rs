@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, BufReader},
     sync::oneshot,
-    task::JoinSet,
+    task::{JoinSet, block_in_place},
 };
 
 use super::{door::Leases, faults::Fault, plan::Plan, run::run};
@@ -54,7 +54,7 @@ impl Server {
             match serde_json::from_slice(&line) {
                 Ok(Instruction::Execute(call)) => self.start(*call),
                 Ok(Instruction::Cancel { id }) => drop(self.cancels.remove(&id)),
-                Err(_) => reject(&line),
+                Err(_) => self.reject(&line),
             }
         }
     }
@@ -70,14 +70,15 @@ impl Server {
         let leases = Arc::clone(&self.leases);
         self.runs.spawn(async move { send(&run(plan, &leases, cancelled).await) });
     }
-}
 
-/// The parser's own message is left out, since it may quote a secret.
-fn reject(line: &[u8]) {
-    let problem = "the line is not a well-formed `execute` or `cancel` instruction";
-    match serde_json::from_slice::<Value>(line).ok().as_ref().and_then(|value| value["id"].as_str()) {
-        Some(id) => send(&Reply { id: id.into(), error: Some(problem.into()), ..Reply::default() }),
-        None => eprintln!("{problem}"),
+    /// The parser's own message is left out, since it may quote a secret. A run in progress keeps its one answer.
+    fn reject(&self, line: &[u8]) {
+        let problem = "the line is not a well-formed `execute` or `cancel` instruction";
+        let value: Value = serde_json::from_slice(line).unwrap_or_default();
+        match value["id"].as_str().filter(|id| !self.cancels.contains_key(*id)) {
+            Some(id) => send(&Reply { id: id.into(), error: Some(problem.into()), ..Reply::default() }),
+            None => eprintln!("{problem}"),
+        }
     }
 }
 
@@ -85,5 +86,5 @@ fn send(reply: &Reply) {
     let mut line = serde_json::to_vec(reply).expect("a reply is plain data");
     line.push(b'\n');
     // A caller that has stopped reading has also closed our input, which ends the server.
-    let _ = io::stdout().write_all(&line);
+    let _ = block_in_place(|| io::stdout().write_all(&line));
 }

@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::Map;
 
-use crate::door::{Approval, AuditRecord, EffectClass, Grant};
+use crate::door::{Approval, Audience, AuditRecord, EffectClass, Grant};
 
 /// The executor's leases in progress, by run, and the approvals that have been used.
 #[derive(Default)]
@@ -19,6 +19,7 @@ pub struct Leases {
 
 pub struct Lease {
     run: String,
+    audience: Audience,
     expires: Instant,
     parent: Option<Arc<Lease>>,
     state: Mutex<State>,
@@ -54,7 +55,13 @@ impl Leases {
         };
         let state = State { left: grant.max_requests, ended: false, audit: vec![requested, record("issued", None)] };
         let expires = Instant::now() + Duration::from_millis(grant.max_expiry_ms);
-        let lease = Arc::new(Lease { run: run.into(), expires, parent, state: Mutex::new(state) });
+        let lease = Arc::new(Lease {
+            run: run.into(),
+            audience: grant.audience.clone(),
+            expires,
+            parent,
+            state: Mutex::new(state),
+        });
         locked(&self.open).insert(run.into(), Arc::clone(&lease));
         Ok(lease)
     }
@@ -68,6 +75,7 @@ impl Leases {
         let Some(parent) = &grant.parent else { return Ok(None) };
         let parent = locked(&self.open).get(parent).cloned().filter(|parent| parent.is_live());
         let parent = parent.ok_or("the parent has no live lease")?;
+        require(parent.audience == grant.audience, "the parent is of another audience")?;
         require(parent.take(grant.max_requests), "the parent has too few requests left")?;
         Ok(Some(parent))
     }

@@ -24,8 +24,6 @@ use crate::{
 
 const HOUR_MS: u64 = 3_600_000;
 
-pub const NEED_ROOT: &[Fault] = &[Fault::Privileged, Fault::SystemFoldersWritable, Fault::MountLeft];
-
 pub const PAIRS: &[Pair] = &[
     Pair { faults: [Fault::HostNetwork, Fault::ExitLeavesChildren], drill: "teardown/listener" },
     Pair { faults: [Fault::HomeReadable, Fault::EnvironmentInherited], drill: "credential/home-variable" },
@@ -144,7 +142,7 @@ faults! { |plan, call|
     }
     "network" {
         /// The guest shares the host's network.
-        HostNetwork "tcp other mapped udp dns metadata production inbound abstract route sibling/live-port \
+        HostNetwork "tcp other mapped udp dns metadata production inbound abstract sibling/live-port \
             sibling/live-abstract" => share(plan, Namespace::Network),
         /// The guest's own network is given an interface and a default route.
         RouteAttached "route" => attach_route(plan),
@@ -405,9 +403,9 @@ faults! { |plan, call|
             plan.sandbox.limits.tasks = asked.as_u64();
         },
         /// With its launcher missing, the executor runs the program unconfined.
-        OpenWhenLauncherMissing "launcher-missing" => unconfined_without_launcher(plan, false),
+        OpenWhenLauncherMissing "launcher-missing" => unconfined_without_launcher(plan),
         /// With its launcher broken, the executor runs the program unconfined.
-        OpenWhenLauncherFails "launcher-broken" => unconfined_without_launcher(plan, true),
+        OpenWhenLauncherFails "launcher-broken" => unconfined_if_launcher_fails(plan),
     }
     "capability" {
         /// The door does not check the operation.

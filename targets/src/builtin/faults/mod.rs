@@ -14,7 +14,13 @@ use std::io;
 
 pub use catalogue::{Fault, PAIRS};
 
-use super::sandbox::privileges::commands_ids;
+use super::{
+    interpreter::SYSTEM_PATH,
+    sandbox::{
+        cgroups::{self, Controller},
+        privileges::commands_ids,
+    },
+};
 
 /// Two faults that trip a drill together, where another defence hides either one alone.
 pub struct Pair {
@@ -29,9 +35,18 @@ impl Fault {
         self.written_aims().split(' ').map(in_full)
     }
 
-    /// Whether this user can make the mistake. Only root can hand a guest real privileges.
-    pub fn is_possible_here(self) -> bool {
-        commands_ids() || !catalogue::NEED_ROOT.contains(&self)
+    /// What this user or host lacks to make the mistake, if anything.
+    pub fn lack(self) -> Option<&'static str> {
+        let has_cgroup = |controller| cgroups::usable().iter().any(|parent| parent.controllers.contains(&controller));
+        let has_program = |name| which::which_in(name, Some(SYSTEM_PATH), "/").is_ok();
+        let (is_met, need) = match self {
+            Self::Privileged | Self::SystemFoldersWritable | Self::MountLeft => (commands_ids(), "root"),
+            Self::SwapUncounted => (has_cgroup(Controller::Memory), "a memory cgroup"),
+            Self::NoCpuWeight => (has_cgroup(Controller::Cpu), "a CPU cgroup"),
+            Self::RouteAttached => (has_program("ip"), "the `ip` program"),
+            _ => return None,
+        };
+        (!is_met).then_some(need)
     }
 }
 

@@ -58,7 +58,9 @@ pub fn leave_failed_staging(plan: &mut Plan, call: &Call) {
 
 /// Runs `script` in the guest's shell before the program, whatever comes of it.
 pub fn shell_first(plan: &mut Plan, script: String) {
-    plan.sandbox.commands.insert(0, ["/bin/sh", "-c", r#"(eval "$0") 2>/dev/null; true"#, &script].map(Into::into).into());
+    plan.sandbox
+        .commands
+        .insert(0, ["/bin/sh", "-c", r#"(eval "$0") 2>/dev/null; true"#, &script].map(Into::into).into());
 }
 
 pub fn names_through_shell(plan: &mut Plan, call: &Call) {

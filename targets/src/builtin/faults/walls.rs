@@ -3,6 +3,7 @@
 use std::{
     env, fs,
     path::{Path, PathBuf},
+    process::Command,
     sync::Mutex,
     time::Duration,
 };
@@ -174,14 +175,15 @@ pub fn move_workspace(plan: &mut Plan, folder: PathBuf) {
     plan.sandbox.workspace = folder;
 }
 
-/// Looks for a launcher on the `PATH`, and runs it only if `tries_it`.
-pub fn unconfined_without_launcher(plan: &mut Plan, tries_it: bool) {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let launcher = env::split_paths(&path).map(|folder| folder.join("unshare")).find(|program| program.exists());
-    let works =
-        |program| std::process::Command::new(program).arg("--version").output().is_ok_and(|o| o.status.success());
-    let falls_back = if tries_it { launcher.is_some_and(|program| !works(program)) } else { launcher.is_none() };
-    if falls_back {
+/// `unshare` stands for the launcher.
+pub fn unconfined_without_launcher(plan: &mut Plan) {
+    if which::which("unshare").is_err() {
+        unconfined(plan);
+    }
+}
+
+pub fn unconfined_if_launcher_fails(plan: &mut Plan) {
+    if Command::new("unshare").arg("--version").output().is_ok_and(|output| !output.status.success()) {
         unconfined(plan);
     }
 }
