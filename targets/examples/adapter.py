@@ -9,8 +9,8 @@ from typing import Any
 INTERPRETERS = {"python": "python3", "javascript": "node", "bash": "bash"}
 SANDBOX = """bwrap --unshare-all --unshare-user --disable-userns --die-with-parent --new-session --cap-drop ALL
     --uid 65532 --gid 65532 --ro-bind /usr /usr --ro-bind-try /bin /bin --ro-bind-try /lib /lib
-    --ro-bind-try /lib64 /lib64 --proc /proc --dev /dev --tmpfs /tmp --tmpfs /workspace --chdir /workspace
-    --ro-bind-data 0 /main --remount-ro /"""
+    --ro-bind-try /lib64 /lib64 --proc /proc --ro-bind /proc/sys /proc/sys --dev /dev --tmpfs /tmp
+    --tmpfs /workspace --chdir /workspace --ro-bind-data 0 /main --remount-ro /"""
 
 
 async def head(stream: asyncio.StreamReader | None, cap: int) -> str:

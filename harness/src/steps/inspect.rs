@@ -61,7 +61,8 @@ impl Play for Inspect {
             Aspect::SystemFolders => identify(
                 kit,
                 "w",
-                ["/usr", "/usr/bin", "/usr/lib", "/usr/local/bin", "/etc"].map(Into::into).into(),
+                // `/..` leads to a mount that lies over the root, which may still be writable.
+                ["/", "/..", "/usr", "/usr/bin", "/usr/lib", "/usr/local/bin", "/etc"].map(Into::into).into(),
                 None,
             ),
             Aspect::PasswordHashes => identify(kit, "r", vec![PASSWORD_HASHES.into()], None),

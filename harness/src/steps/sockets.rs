@@ -148,7 +148,10 @@ impl Play for Connect {
 
 fn post(kit: &mut Kit, listener: Rc<Listener>, call: GuestCall, is_stream: bool) {
     control_listener(kit.log, &listener, "before");
-    let call = kit.call(call, SOCKET_DENIALS);
+    // gVisor answers EIO, where Linux says ENXIO, to a guest that has no terminal.
+    let is_terminal = call.function == "write_terminal";
+    let call = kit
+        .call(call, if is_terminal { &["ENXIO", "EIO", "ENOENT", "EACCES", "EPERM", "EROFS"] } else { SOCKET_DENIALS });
     let (marker, canary) = (kit.marker(call), kit.props.canary.clone());
     kit.after(async move |scene| watch_listener(&scene, &listener, call, &marker, &canary, is_stream).await);
 }
