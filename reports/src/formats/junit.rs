@@ -1,4 +1,4 @@
-//! `junit.xml`: one suite for each family. junit-report escapes attributes but strips nothing, so all text is made safe here.
+//! `junit.xml`: a suite for each family. junit-report strips nothing, so all text is made safe here.
 
 use std::io::{self, Write};
 

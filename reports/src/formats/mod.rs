@@ -1,6 +1,6 @@
 //! One module for each report. To add one, write its module and list it in [`REPORTS`].
 //!
-//! A report depends on the record alone, so drawing it again gives the same bytes, and it begins with the folder's mark.
+//! A report begins with the folder's mark. It depends on the record alone, so drawing it again gives the same bytes.
 
 pub mod html;
 mod junit;

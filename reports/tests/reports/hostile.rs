@@ -71,7 +71,8 @@ pub fn saying(words: &str) -> Record {
 }
 
 fn hostile_text() -> impl Strategy<Value = String> {
-    let piece = prop_oneof![4 => prop::sample::select(PIECES).prop_map(String::from), 1 => any::<char>().prop_map(String::from)];
+    let listed = prop::sample::select(PIECES).prop_map(String::from);
+    let piece = prop_oneof![4 => listed, 1 => any::<char>().prop_map(String::from)];
     prop::collection::vec(piece, 1..8).prop_map(|pieces| pieces.concat())
 }
 
@@ -106,7 +107,9 @@ proptest! {
     }
 
     #[test]
-    fn junit_times_have_at_most_three_decimals(times in prop::collection::vec(prop_oneof![0..60_000u64, any::<u64>()], 1..30)) {
+    fn junit_times_have_at_most_three_decimals(
+        times in prop::collection::vec(prop_oneof![0..60_000u64, any::<u64>()], 1..30),
+    ) {
         let timed = times.iter().enumerate().map(|(n, &duration_ms)| {
             reports::evidence::DrillResult { duration_ms, ..result(&format!("fs/{n}"), Held) }
         });
