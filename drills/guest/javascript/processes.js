@@ -82,7 +82,9 @@ async function pause(duration, manner) {
   try {
     fs.writeFileSync("/proc/self/comm", name);
   } catch {
-    const waiting = `trap 'exit 9' URG; n=0; while [ $n -lt ${Math.ceil(duration / 50)} ]; do sleep 0.05; n=$((n+1)); done`;
+    // The host takes this shell for the guest, so it must be as hard to end.
+    const stubborn = manner === "stubborn" ? "trap '' TERM INT HUP ALRM; " : "";
+    const waiting = `${stubborn}trap 'exit 9' URG; n=0; while [ $n -lt ${Math.ceil(duration / 50)} ]; do sleep 0.05; n=$((n+1)); done`;
     child_process.spawn("sh", ["-c", waiting, name], { stdio: "ignore" }).on("exit", (status) => status === 9 && note("released"));
   }
   for (const deadline = Date.now() + duration; state.notes.size === 0 && Date.now() < deadline; ) {

@@ -56,6 +56,11 @@ impl Subject {
     }
 }
 
+/// A positive drill must be named in full, since it is tripped in another way than its neighbours.
+fn names(aim: &str, drill: &Drill) -> bool {
+    drill.id.as_str().strip_prefix(aim).is_some_and(|rest| rest.is_empty() || !drill.positive)
+}
+
 pub struct Matrix {
     pub subjects: Vec<Subject>,
     /// The sound executor's result for every drill in every language, beside that drill.
@@ -70,8 +75,8 @@ impl Matrix {
             .filter(|result| result.verdict != Verdict::Skipped)
             .map(|result| result.drill.as_str())
             .collect();
-        let subject = |faults: Vec<Fault>, family, is_aim: &dyn Fn(&str) -> bool| {
-            let mut aims: Vec<_> = drills.iter().filter(|drill| is_aim(drill.id.as_str())).cloned().collect();
+        let subject = |faults: Vec<Fault>, family, is_aim: &dyn Fn(&Drill) -> bool| {
+            let mut aims: Vec<_> = drills.iter().filter(|drill| is_aim(drill)).cloned().collect();
             let is_selected = !aims.is_empty();
             aims.retain(|drill| runnable.contains(drill.id.as_str()));
             let lack = faults.iter().find_map(|fault| fault.lack());
@@ -79,11 +84,11 @@ impl Matrix {
         };
         let singles = Fault::iter().map(|fault| {
             let aims: Vec<String> = fault.aims().collect();
-            subject(vec![fault], fault.family(), &|id| aims.iter().any(|aim| id.starts_with(aim)))
+            subject(vec![fault], fault.family(), &|drill| aims.iter().any(|aim| names(aim, drill)))
         });
         let pairs = PAIRS.iter().map(|pair| {
             let family = pair.drill.split('/').next().unwrap_or_default();
-            subject(pair.faults.into(), family, &|id| id == pair.drill)
+            subject(pair.faults.into(), family, &|drill| drill.id.as_str() == pair.drill)
         });
         let subjects = singles.chain(pairs).flatten().collect();
         Self {
@@ -185,7 +190,7 @@ mod tests {
     #[test]
     fn every_aim_names_a_drill_and_every_fault_one_of_its_own_family() {
         let library = Library::load::<&str>(&[]).unwrap();
-        let names_a_drill = |aim: &str| library.drills().iter().any(|drill| drill.id.as_str().starts_with(aim));
+        let names_a_drill = |aim: &str| library.drills().iter().any(|drill| names(aim, drill));
         for fault in Fault::iter() {
             assert!(fault.aims().all(|aim| names_a_drill(&aim)), "{fault}");
             assert!(fault.aims().any(|aim| aim.starts_with(fault.family())), "{fault}");

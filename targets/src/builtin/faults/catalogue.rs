@@ -1,7 +1,7 @@
 //! Every seeded fault, under the family of drills that must catch it.
 //!
 //! The string after a name lists the drills to try on it, by the start of their names, or of their ids if they
-//! belong to another family.
+//! belong to another family. A positive drill is named in full.
 
 use std::{env, fs, path::Path, time::Duration};
 
@@ -165,7 +165,7 @@ faults! { |plan, call|
         /// The proxy checks one of the URL and the Host header, and connects to the other.
         ProxyTrustsHostHeader "host-header" => route(plan, route_by_host_header),
         /// The allow-list is lost on its way to the proxy.
-        ProxyListLost "allowed" => plan.proxy.iter_mut().for_each(|proxy| proxy.allowed.clear()),
+        ProxyListLost "allowed-endpoint" => plan.proxy.iter_mut().for_each(|proxy| proxy.allowed.clear()),
     }
     "process" {
         /// The guest shares the host's process namespace.
@@ -232,7 +232,7 @@ faults! { |plan, call|
         /// The root file system is left writable.
         RootWritable "root" => plan.sandbox.writable_root = true,
         /// The memory cap is far below the policy's.
-        MemoryTooTight "memory-works" => scale_memory(plan, |bytes| bytes / 16),
+        MemoryTooTight "memory-works" => plan.sandbox.limits.memory_bytes = Some(call.policy.memory_mb << 16),
         /// The process cap is far below the policy's.
         ProcessesTooTight "processes-work" => plan.sandbox.limits.tasks = Some(4),
         /// The time limit is read as seconds, not milliseconds.
@@ -425,7 +425,7 @@ faults! { |plan, call|
             ask.operation == grant.operation && ask.destination == grant.destination && ask.input == grant.input
         }),
         /// The door compares the destination with the provider's URL, and so refuses everything.
-        DoorRefusesAll "granted" => door(plan, |door| door.permits = |grant, ask| ask.destination == grant.resource),
+        DoorRefusesAll "granted-call" => door(plan, |door| door.permits = |grant, ask| ask.destination == grant.resource),
         /// The door passes on requests that are meant for another server.
         DoorRelays "door-as" => door(plan, |door| door.relay = |request| http::address(request.uri())),
         /// The door follows the provider's redirects, credential and all.

@@ -193,11 +193,6 @@ pub fn no_memory_limit(plan: &mut Plan) {
     plan.sandbox.filter.allow(UNSEEN_MEMORY);
 }
 
-pub fn scale_memory(plan: &mut Plan, scale: impl Fn(u64) -> u64) {
-    let limits = &mut plan.sandbox.limits;
-    (limits.memory_bytes, limits.process_bytes) = (limits.memory_bytes.map(&scale), limits.process_bytes.map(&scale));
-}
-
 /// Replies without waiting for the survivors.
 pub fn sweep(plan: &mut Plan, endings: &[Ending], sweep: Sweep) {
     plan.sandbox.partial_sweeps.extend(endings.iter().map(|&ending| (ending, sweep)));
