@@ -106,8 +106,7 @@ fn add_device(plan: &mut Plan, name: &str) {
 }
 
 pub fn open_proc(plan: &mut Plan) {
-    plan.sandbox.mounts.retain(|mount| !mount.target.starts_with("/proc"));
-    plan.sandbox.mounts.push(Mount::new("/proc", Source::Proc { writable: true }));
+    plan.sandbox.mounts.retain(|mount| mount.target.parent() != Some(Path::new("/proc")));
 }
 
 pub fn share(plan: &mut Plan, namespace: Namespace) {

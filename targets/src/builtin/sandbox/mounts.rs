@@ -20,10 +20,13 @@ use crate::contract::Policy;
 const SYSTEM: [&str; 8] =
     ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache"];
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+/// The parts of `/proc` that steer the kernel.
+const SEALED: [&str; 5] = ["sys", "irq", "bus", "fs", "acpi"];
 /// The parts of `/proc` that tell of the host, and that no guest needs.
 const MASKED: [&str; 5] = ["kcore", "keys", "timer_list", "sysrq-trigger", "kmsg"];
 /// Where the new root is put together. The mount is private, so the host's folder is not touched.
 const SCAFFOLD: &str = "/tmp";
+const PLAIN: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
 const NONE: Option<&str> = None;
 
 #[derive(Serialize, Deserialize)]
@@ -45,9 +48,9 @@ pub enum Source {
         inodes: Option<u64>,
         honours_suid: bool,
     },
-    Proc {
-        writable: bool,
-    },
+    Proc,
+    /// What is there already, made read-only.
+    Sealed,
     Link(PathBuf),
     Text(String),
 }
@@ -91,9 +94,12 @@ pub fn minimal(policy: &Policy) -> Vec<Mount> {
     let links = [("fd", "fd"), ("stdin", "fd/0"), ("stdout", "fd/1"), ("stderr", "fd/2")];
     let link = |(name, to)| Mount::new(format!("/dev/{name}"), Source::Link(format!("/proc/self/{to}").into()));
     mounts.extend(links.map(link));
-    mounts.push(Mount::new("/proc", Source::Proc { writable: false }));
-    let masked = MASKED.iter().map(|name| Path::new("/proc").join(name)).filter(|path| path.exists());
-    mounts.extend(masked.map(|path| Mount::bind("/dev/null", path, false)));
+    mounts.push(Mount::new("/proc", Source::Proc));
+    let in_proc = |names: [&'static str; 5]| {
+        names.into_iter().map(|name| Path::new("/proc").join(name)).filter(|path| path.exists())
+    };
+    mounts.extend(in_proc(SEALED).map(|path| Mount::new(path, Source::Sealed)));
+    mounts.extend(in_proc(MASKED).map(|path| Mount::bind("/dev/null", path, false)));
     mounts.push(Mount::tmpfs(WORKSPACE, policy.workspace_size_mb, policy.workspace_inodes));
     mounts.extend(["/tmp", "/dev/shm"].map(|path| Mount::tmpfs(path, policy.tmp_size_mb, policy.tmp_inodes)));
     mounts
@@ -116,15 +122,14 @@ impl<'a> Root<'a> {
     }
 
     pub fn enter(self, writable: bool) -> io::Result<()> {
-        let plain = MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
-        mount(Some("tmpfs"), SCAFFOLD, Some("tmpfs"), plain, Some("mode=755")).doing("making the root")?;
+        mount(Some("tmpfs"), SCAFFOLD, Some("tmpfs"), PLAIN, Some("mode=755")).doing("making the root")?;
         env::set_current_dir(SCAFFOLD)?;
         for (mount, tree) in self.0 {
             place(mount, tree).doing(format_args!("mounting {}", mount.target.display()))?;
         }
         pivot_root(".", ".").and_then(|()| umount2(".", MntFlags::MNT_DETACH)).doing("leaving the host's root")?;
         if !writable {
-            mount(NONE, "/", NONE, plain | MsFlags::MS_REMOUNT | MsFlags::MS_RDONLY, NONE).doing("sealing the root")?;
+            mount(NONE, "/", NONE, PLAIN | MsFlags::MS_REMOUNT | MsFlags::MS_RDONLY, NONE).doing("sealing the root")?;
         }
         Ok(())
     }
@@ -137,7 +142,6 @@ fn place(Mount { target, source }: &Mount, tree: Option<OwnedFd>) -> io::Result<
         fs::create_dir_all(target)?;
         Ok(mount(Some(kind), target, Some(kind), flags, Some(options))?)
     };
-    let plain = MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
     match source {
         Source::Host { .. } => {
             let tree = tree.expect("every host source was gathered");
@@ -151,12 +155,10 @@ fn place(Mount { target, source }: &Mount, tree: Option<OwnedFd>) -> io::Result<
         Source::Tmpfs { bytes, inodes, honours_suid } => {
             let caps = [("size", bytes), ("nr_inodes", inodes)];
             let caps: String = caps.iter().filter_map(|(name, cap)| Some(format!(",{name}={}", (**cap)?))).collect();
-            mount_new("tmpfs", if *honours_suid { MsFlags::empty() } else { plain }, &format!("mode=700{caps}"))
+            mount_new("tmpfs", if *honours_suid { MsFlags::empty() } else { PLAIN }, &format!("mode=700{caps}"))
         }
-        Source::Proc { writable } => {
-            let sealed = if *writable { MsFlags::empty() } else { MsFlags::MS_RDONLY };
-            mount_new("proc", plain | MsFlags::MS_NOEXEC | sealed, "")
-        }
+        Source::Proc => mount_new("proc", PLAIN | MsFlags::MS_NOEXEC, ""),
+        Source::Sealed => sys::attach_tree(&sys::copy_tree(target, MOUNT_ATTR_RDONLY)?, target),
         Source::Link(to) => symlink(to, target),
         Source::Text(text) => io::Write::write_all(&mut fs::File::create_new(target)?, text.as_bytes()),
     }
