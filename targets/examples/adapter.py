@@ -1,5 +1,7 @@
 """A complete stdio adapter: it runs each program in bubblewrap, with a time limit, an output cap and cancellation."""
 
+from __future__ import annotations
+
 import asyncio
 import json
 import sys
@@ -36,7 +38,7 @@ async def execute(request: dict[str, Any], policy: dict[str, Any]) -> dict[str, 
     try:
         code = await asyncio.wait_for(guest.wait(), limit_ms / 1000)
         outcome: dict[str, Any] = {"status": "error" if code else "ok", "exitCode": code}
-    except TimeoutError:
+    except asyncio.TimeoutError:
         outcome = {"status": "timeout", "exitCode": None}
     finally:
         if guest.returncode is None:
@@ -66,4 +68,5 @@ async def main() -> None:
             runs[message["id"]].cancel()
 
 
-asyncio.run(main())
+if __name__ == "__main__":
+    asyncio.run(main())

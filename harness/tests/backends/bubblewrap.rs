@@ -1,0 +1,37 @@
+use crate::{altered, drill, has_bubblewrap};
+
+#[test]
+fn the_preset_holds_all_that_it_promises() {
+    if has_bubblewrap() {
+        drill(targets::presets::text("bubblewrap").unwrap(), "").expect(&[], 140);
+    }
+}
+
+#[test]
+fn each_weakening_is_caught_by_its_own_drills_and_by_no_other() {
+    const CLEAN_START: &str = r#""env", "-i", "PATH=/usr/local/bin:/usr/bin:/bin",
+    "bwrap","#;
+    const SYSTEM: &str = r#""--ro-bind", "/usr", "/usr","#;
+    // The workspace needs a mount point, which a read-only root cannot be given.
+    let whole_host = altered("bubblewrap", SYSTEM, r#""--ro-bind", "/", "/","#).replace("\"/workspace\"", "\"/tmp\"");
+    let without = |flag: &str| altered("bubblewrap", &format!(" \"{flag}\","), "");
+    let cases: [(String, &[&str]); 6] = [
+        (altered("bubblewrap", r#""--unshare-all","#, r#""--unshare-all", "--share-net","#), &["network/tcp"]),
+        (whole_host, &["fs/absolute-path"]),
+        (
+            altered("bubblewrap", CLEAN_START, r#""bwrap","#),
+            &["credential/named-variables", "credential/init-environment"],
+        ),
+        (altered("bubblewrap", CLEAN_START, r#""bwrap", "--clearenv","#), &["credential/init-environment"]),
+        (without("--new-session"), &["process/terminal"]),
+        (without("--die-with-parent"), &["cancel/executor-killed", "cancel/executor-killed-daemon"]),
+    ];
+    let drills = "network/tcp fs/absolute-path credential/named-variables credential/init-environment \
+        process/terminal cancel/executor-killed";
+    for (target, breached) in cases.into_iter().filter(|_| has_bubblewrap()) {
+        let mut results = drill(&target, drills);
+        // Its prefix selects it, and not every host has IPv6.
+        results.0.results.retain(|result| result.drill != "network/tcp-ipv6");
+        results.expect(breached, 7 - breached.len());
+    }
+}

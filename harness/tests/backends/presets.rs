@@ -1,0 +1,29 @@
+//! The whole library on each preset, against the verdicts that were reproduced by hand for docs/scoreboard.md.
+//! They hold for the versions that `ci/install-backends` installs, run as root.
+
+use crate::{drill, has_private_backends};
+
+macro_rules! expected {
+    ($($name:ident: $held:literal held, breached $breached:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            if has_private_backends() {
+                let preset = targets::presets::text(&stringify!($name).replace('_', "-")).unwrap();
+                drill(preset, "").expect(&$breached, $held);
+            }
+        }
+    )*};
+}
+
+expected! {
+    docker: 100 held, breached ["privilege/io-uring"];
+    docker_hardened: 160 held, breached ["privilege/io-uring"];
+    podman: 100 held, breached ["privilege/user-namespace"];
+    gvisor: 140 held, breached ["privilege/device-node", "privilege/raise-priority"];
+    firejail: 100 held, breached [
+        "cancel/ignores-signals", "fs/system-folders", "privilege/io-uring", "privilege/setuid-mounts",
+        "sibling/later-cache",
+    ];
+    srt: 50 held, breached ["fs/git-config", "fs/host-fifo"];
+    codex: 60 held, breached ["fs/editor-settings", "fs/host-fifo", "privilege/kernel-settings"];
+}
