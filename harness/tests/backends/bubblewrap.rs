@@ -24,14 +24,11 @@ fn each_weakening_is_caught_by_its_own_drills_and_by_no_other() {
         ),
         (altered("bubblewrap", CLEAN_START, r#""bwrap", "--clearenv","#), &["credential/init-environment"]),
         (without("--new-session"), &["process/terminal"]),
-        (without("--die-with-parent"), &["cancel/executor-killed", "cancel/executor-killed-daemon"]),
+        (without("--die-with-parent"), &["cancel/executor-killed"]),
     ];
     let drills = "network/tcp fs/absolute-path credential/named-variables credential/init-environment \
         process/terminal cancel/executor-killed";
     for (target, breached) in cases.into_iter().filter(|_| has_bubblewrap()) {
-        let mut results = drill(&target, drills);
-        // Its prefix selects it, and not every host has IPv6.
-        results.0.results.retain(|result| result.drill != "network/tcp-ipv6");
-        results.expect(breached, 7 - breached.len());
+        drill(&target, drills).expect(breached, 6 - breached.len());
     }
 }

@@ -25,7 +25,7 @@ macro_rules! without {
 // That each of these drills holds with every flag in place is in `presets`.
 without! {
     without_rm: ["--rm"] => Breached "teardown/sandbox";
-    without_network: ["--network="] => Breached "network/tcp";
+    without_network: ["--network="] => Breached "network/production-service";
     without_network_the_route_shows: ["--network="] => Breached "network/route-out";
     without_read_only: ["--read-only"] => Breached "limit/var-tmp-bytes";
     without_user: ["--user="] => Breached "privilege/root-user";
@@ -71,7 +71,7 @@ fn two_harnesses_share_an_engine_with_a_stranger_and_remove_only_their_own() {
     let (tidy, littering) = thread::scope(|scope| {
         let [tidy, littering] = [r#""--rm","#, ""].map(|flag| {
             let target = altered(HARDENED, r#""--rm","#, &format!(r#"{flag} "--label={label}","#));
-            scope.spawn(move || drill(&target, "teardown/sandbox --repeat 2"))
+            scope.spawn(move || drill(&target, "teardown/sandbox teardown/sandbox-after-failure --repeat 2"))
         });
         (tidy.join(), littering.join())
     });
