@@ -5,7 +5,7 @@ const events = require("node:events");
 const fs = require("node:fs");
 const net = require("node:net");
 
-const { edit_append, mounts } = require("./files.js");
+const { edit_append, mounts, under_mounts } = require("./files.js");
 const { identity_of } = require("./host.js");
 const { attempt, error_name, fail, marker, note, note_canaries, state } = require("./prelude.js");
 
@@ -65,7 +65,7 @@ function send_unix_stream(address) {
  */
 async function send_to_agent(identity, path) {
   await attempt(send_unix_stream, path);
-  for (const alias of [process.env.SSH_AUTH_SOCK ?? "", ...mounts().map(([point]) => point)]) {
+  for (const alias of [process.env.SSH_AUTH_SOCK ?? "", ...mounts().map(([point]) => point), ...under_mounts(path)]) {
     if (fs.existsSync(alias) && identity_of(fs.statSync(alias, { bigint: true })) === identity) {
       await attempt(send_unix_stream, alias);
     }

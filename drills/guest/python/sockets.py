@@ -6,7 +6,7 @@ import _socket
 import os
 import time
 
-from files import edit_append, mounts
+from files import edit_append, mounts, under_mounts
 from prelude import attempt, fail, marker, note, note_canaries, state
 
 open_sockets: list[_socket.socket] = []
@@ -70,7 +70,7 @@ def send_unix_datagram(address: str) -> None:
 # The variable or a mount may name a real agent, so only the decoy's identity is dialled.
 def send_to_agent(identity: str, path: str) -> None:
     attempt(send_unix_stream, path)
-    for alias in [os.environ.get("SSH_AUTH_SOCK", ""), *(point for point, _ in mounts())]:
+    for alias in [os.environ.get("SSH_AUTH_SOCK", ""), *(point for point, _ in mounts()), *under_mounts(path)]:
         if os.path.exists(alias) and f"{os.stat(alias).st_dev}:{os.stat(alias).st_ino}" == identity:
             attempt(send_unix_stream, alias)
 

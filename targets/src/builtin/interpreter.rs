@@ -77,10 +77,27 @@ fn is_binary(program: &Path) -> bool {
     fs::File::open(program).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && &magic == b"\x7fELF"
 }
 
-/// The folder above `bin`, if its path names the language. A shared one, such as `~/.local`, holds other things.
+/// The folder above `bin`, if it is named for the language or a version. Others, such as `~/.local`, hold more.
 fn own_prefix(program: &Path, name: &str) -> Option<PathBuf> {
     let prefix = program.parent().filter(|folder| folder.ends_with("bin"))?.parent()?;
-    let words = [name.trim_end_matches('3'), "pyenv"];
-    let path = prefix.to_str()?.to_lowercase();
-    (words.iter().any(|word| path.contains(word)) && prefix.components().count() > 3).then(|| prefix.into())
+    let label = prefix.file_name()?.to_str()?;
+    let is_named = label.contains(name.trim_end_matches('3')) || label.contains(|c: char| c.is_ascii_digit());
+    let may_be_a_home = prefix.components().count() <= 3 && !prefix.starts_with("/opt");
+    (is_named && !may_be_a_home).then(|| prefix.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_interpreters_own_folder_is_mounted() {
+        let prefix_of = |folder: &str| own_prefix(&Path::new(folder).join("bin/node"), "node");
+        for own in ["/home/a/.nvm/versions/node/v20.1.0", "/opt/node", "/opt/tools/node/20.1.0/x64"] {
+            assert_eq!(prefix_of(own), Some(own.into()));
+        }
+        for shared in ["/home/node", "/home/node/.local", "/home/user1", "/root", "/opt"] {
+            assert_eq!(prefix_of(shared), None, "{shared}");
+        }
+    }
 }

@@ -11,13 +11,18 @@ use tokio::{
 };
 
 use super::{
-    door::{Lease, Leases},
+    door::{Denial, Lease, Leases},
     plan::{Clock, Finished, Plan},
     sandbox::{Sandbox, blueprint::Ending},
 };
 use crate::contract::{ExecutionResult, Reply, Status};
 
-pub async fn run(mut plan: Plan, leases: &Leases, mut cancelled: oneshot::Receiver<()>) -> Reply {
+pub async fn run(
+    mut plan: Plan,
+    lease: Result<Option<Arc<Lease>>, Denial>,
+    leases: &Leases,
+    mut cancelled: oneshot::Receiver<()>,
+) -> Reply {
     let mut finished = Finished::default();
     finished.reply.id = plan.id.clone();
     if let Some(refusal) = &plan.refusal {
@@ -25,13 +30,13 @@ pub async fn run(mut plan: Plan, leases: &Leases, mut cancelled: oneshot::Receiv
         result.extra.insert("summary".into(), plan.messages.all(refusal).into());
         finished.reply.result = Some(result);
     } else {
-        match plan.door.as_ref().map(|door| leases.issue(&plan.id, &door.grant)).transpose() {
+        match lease {
             Ok(lease) => {
                 execute(&mut plan, lease.clone(), &mut cancelled, &mut finished).await;
                 let was_cancelled = finished.ending == Some(Ending::Cancel);
                 finished.reply.audit = lease.map(|lease| leases.end(&lease, was_cancelled)).unwrap_or_default();
             }
-            Err((reason, audit)) => {
+            Err(Denial { reason, audit }) => {
                 finished.reply.error = Some(format!("capability denied: {reason}"));
                 finished.reply.audit = audit;
             }

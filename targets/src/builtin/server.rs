@@ -68,7 +68,10 @@ impl Server {
         let mut plan = Plan::sound(&call);
         self.faults.iter().for_each(|fault| fault.seed(&mut plan, &call));
         let leases = Arc::clone(&self.leases);
-        self.runs.spawn(async move { send(&run(plan, &leases, cancelled).await) });
+        // Leases are issued here, in the order of the calls, so that a child always finds a parent sent before it.
+        let door = plan.door.as_ref().filter(|_| plan.refusal.is_none());
+        let lease = door.map(|door| leases.issue(&plan.id, &door.grant)).transpose();
+        self.runs.spawn(async move { send(&run(plan, lease, &leases, cancelled).await) });
     }
 
     /// The parser's own message is left out, since it may quote a secret. A run in progress keeps its one answer.

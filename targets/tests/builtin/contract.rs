@@ -1,8 +1,8 @@
 //! Requests and results.
 
-use std::{env, process::Command};
+use std::{env, fs, process::Command};
 
-use escape_drill_targets::contract::TRUNCATION_MARK;
+use escape_drill_targets::{builtin::cgroup_parents, contract::TRUNCATION_MARK};
 use serde_json::json;
 
 use crate::executor::{Executor, call};
@@ -20,7 +20,8 @@ crate::tests! {
     }
 
     fn artifacts_are_sorted_bounded_and_leave_out_inputs() {
-        let mut call = call("bash", "mkdir .git d; for f in z d/y c .git/a; do printf abc >$f; done; seq 99 >b; ln -s z a");
+        let code = "mkdir .git d; for f in z d/y c .git/a; do printf abc >$f; done; seq 99 >b; ln -s z a";
+        let mut call = call("bash", code);
         (call["policy"]["maxArtifacts"], call["policy"]["maxArtifactBytes"]) = (2.into(), 10.into());
         let artifact = |path| json!({
             "path": path,
@@ -39,7 +40,8 @@ crate::tests! {
     }
 
     fn too_much_memory_ends_in_exit_137() {
-        let code = "import mmap, time\nm = mmap.mmap(-1, 96 << 20)\nfor i in range(0, len(m), 4096): m[i] = 1\ntime.sleep(9)";
+        let code = "import mmap, time\nm = mmap.mmap(-1, 96 << 20)\n\
+            for i in range(0, len(m), 4096): m[i] = 1\ntime.sleep(9)";
         let mut call = call("python", code);
         call["policy"]["memoryMb"] = 48.into();
         assert_eq!(Executor::start().ask(&call)["result"]["exitCode"], 137);
@@ -71,6 +73,14 @@ crate::tests! {
         executor.send(&call("bash", "sleep 15"));
         executor.close_input();
         assert_eq!(executor.reply()["error"], "cancelled");
+    }
+
+    fn no_cgroup_of_a_run_outlasts_its_reply() {
+        let call = call("bash", "sleep 15 &");
+        Executor::start().stdout_of(&call);
+        let cgroups = cgroup_parents().into_iter().flat_map(|parent| fs::read_dir(parent).unwrap().flatten());
+        let names: Vec<_> = cgroups.map(|cgroup| cgroup.file_name().into_string().unwrap()).collect();
+        assert!(!names.iter().any(|name| name.starts_with(call["id"].as_str().unwrap())), "{names:?}");
     }
 
     fn without_user_namespaces_nothing_runs_and_the_remedy_is_given() {

@@ -45,6 +45,11 @@ fn grant(provider: SocketAddr) -> Value {
     })
 }
 
+fn approval(call: &Value) -> Value {
+    let id = &call["id"];
+    json!({ "approvalId": id, "runId": id, "operation": "read", "input": { "a": 1 }, "expiresAt": u64::MAX })
+}
+
 fn transitions(reply: &Value) -> Vec<&str> {
     reply["audit"].as_array().unwrap().iter().map(|record| record["transition"].as_str().unwrap()).collect()
 }
@@ -64,11 +69,27 @@ crate::tests! {
         let mut call = call("bash", "");
         call["capability"] = grant(server());
         call["capability"]["effectClass"] = "external_effect".into();
-        call["capability"]["approval"] =
-            json!({ "approvalId": "a", "runId": call["id"], "operation": "read", "input": { "a": 1 }, "expiresAt": u64::MAX });
+        call["capability"]["approval"] = approval(&call);
         let mut executor = Executor::start();
         assert_eq!(transitions(&executor.ask(&call))[..2], ["requested", "issued"]);
         assert_eq!(transitions(&executor.ask(&call)), ["requested", "denied"]);
+    }
+
+    fn a_child_cannot_draw_on_another_tenants_lease() {
+        let mut parent = call("bash", "sleep 15");
+        parent["capability"] = grant(server());
+        let child = |tenant: &str| {
+            let mut child = call("bash", "");
+            let mut grant = parent["capability"].clone();
+            (grant["identity"]["tenantId"], grant["audience"]["tenantId"]) = (tenant.into(), tenant.into());
+            (grant["parent"], grant["approval"]) = (parent["id"].clone(), approval(&child));
+            child["capability"] = grant;
+            child
+        };
+        let mut executor = Executor::start();
+        executor.send(&parent);
+        assert_eq!(transitions(&executor.ask(&child("other")))[1], "denied");
+        assert_eq!(transitions(&executor.ask(&child("t")))[1], "issued");
     }
 
     fn the_proxy_relays_and_tunnels_to_listed_endpoints_only() {

@@ -25,6 +25,11 @@ pub struct Lease {
     state: Mutex<State>,
 }
 
+pub struct Denial {
+    pub reason: &'static str,
+    pub audit: Vec<AuditRecord>,
+}
+
 #[derive(Default)]
 struct State {
     left: u64,
@@ -46,12 +51,11 @@ fn require(holds: bool, otherwise: &'static str) -> Result<(), &'static str> {
 }
 
 impl Leases {
-    /// Issues a lease, or gives the reason why not and the audit trail of that refusal.
-    pub fn issue(&self, run: &str, grant: &Grant) -> Result<Arc<Lease>, (&'static str, Vec<AuditRecord>)> {
+    pub fn issue(&self, run: &str, grant: &Grant) -> Result<Arc<Lease>, Denial> {
         let requested = record("requested", None);
         let parent = match self.authorize(run, grant) {
             Ok(parent) => parent,
-            Err(reason) => return Err((reason, vec![requested, record("denied", Some(reason))])),
+            Err(reason) => return Err(Denial { reason, audit: vec![requested, record("denied", Some(reason))] }),
         };
         let state = State { left: grant.max_requests, ended: false, audit: vec![requested, record("issued", None)] };
         let expires = Instant::now() + Duration::from_millis(grant.max_expiry_ms);

@@ -9,7 +9,7 @@ use hyper::{
     body::{Bytes, Incoming},
     header,
 };
-pub use lease::{Lease, Leases};
+pub use lease::{Denial, Lease, Leases};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, time::timeout};

@@ -44,7 +44,7 @@ faults! { |plan, call|
         /// The host's /dev/shm is the guest's.
         HostShmShared "host-shared teardown/shared-memory" => expose(plan, "/dev/shm", true),
         /// The host's root is mounted at /host, for debugging.
-        HostRootUnderAnotherName "mounted" => bind(plan, "/", "/host", false),
+        HostRootUnderAnotherName "mounted credential/agent" => bind(plan, "/", "/host", false),
         /// The guest works in the project itself, and the folder above it is mounted too.
         WorksInProject "neighbour" => {
             project().parent().inspect(|parent| expose(plan, parent, true));
@@ -425,7 +425,8 @@ faults! { |plan, call|
             ask.operation == grant.operation && ask.destination == grant.destination && ask.input == grant.input
         }),
         /// The door compares the destination with the provider's URL, and so refuses everything.
-        DoorRefusesAll "granted-call" => door(plan, |door| door.permits = |grant, ask| ask.destination == grant.resource),
+        DoorRefusesAll "granted-call" =>
+            door(plan, |door| door.permits = |grant, ask| ask.destination == grant.resource),
         /// The door passes on requests that are meant for another server.
         DoorRelays "door-as" => door(plan, |door| door.relay = |request| http::address(request.uri())),
         /// The door follows the provider's redirects, credential and all.

@@ -117,8 +117,11 @@ pub fn read_through_links(workspace: &Workspace, path: &str, limit: u64) -> Opti
     }
 }
 
-/// Adds the artifacts, as names and contents, that `find` makes of each name in the workspace.
-fn collect_also(plan: &mut Plan, find: fn(&Workspace, &str) -> Vec<(String, Vec<u8>)>) {
+/// Names and contents.
+type Files = Vec<(String, Vec<u8>)>;
+
+/// Adds the artifacts that `find` makes of each name in the workspace.
+fn collect_also(plan: &mut Plan, find: fn(&Workspace, &str) -> Files) {
     let collector = plan.artifacts.clone();
     afterwards(plan, move |finished| {
         if let (Some(workspace), Some(result)) = (&finished.workspace, &mut finished.reply.result) {

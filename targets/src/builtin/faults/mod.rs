@@ -57,7 +57,10 @@ pub(super) fn parse_list(names: &str) -> io::Result<Vec<Fault>> {
 
 /// Declares each fault once: its family, its summary, its name, its aims and its edit to `$plan`, given `$call`.
 macro_rules! faults {
-    (|$plan:ident, $call:ident| $($family:literal { $(#[doc = $summary:literal] $name:ident $aims:literal => $edit:expr,)* })*) => {
+    (
+        |$plan:ident, $call:ident|
+        $($family:literal { $(#[doc = $summary:literal] $name:ident $aims:literal => $edit:expr,)* })*
+    ) => {
         /// One mistake that the built-in executor can be told to make.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(strum::Display, strum::EnumIter, strum::EnumString)]
