@@ -59,3 +59,66 @@ fn gap_in_attempt(attempt: &Attempt) -> Option<String> {
         Outcome::Missing => Some(with_backends_words(format!("the guest did not finish step `{}`", record.step))),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use reports::observation::{Basis, Control, Measure, Receipt, StepRecord, Witness};
+
+    use super::*;
+
+    fn proof() -> Observations {
+        let steps = vec![StepRecord { step: "read".into(), outcome: Outcome::Denied, detail: "ENOENT".into() }];
+        Observations {
+            attempts: vec![Attempt { receipt: Some(Receipt { steps }), ..Attempt::default() }],
+            controls: vec![Control { at_ms: 0, claim: "the decoy is there".into(), live: true }],
+            witnesses: vec![Witness { at_ms: 0, watched: "the decoy".into(), basis: Basis::Witnessed, saw: None }],
+            measures: vec![Measure { what: "memory".into(), unit: "bytes".into(), peak: 8, cap: 8, basis: Basis::Reported }],
+            ..Observations::default()
+        }
+    }
+
+    const GAPS: [fn(&mut Observations); 10] = [
+        |seen| seen.attempts.clear(),
+        |seen| seen.attempts[0].receipt = None,
+        |seen| seen.attempts[0].receipt = Some(Receipt::default()),
+        |seen| seen.attempts[0].broken = Some("the harness ended it".into()),
+        |seen| seen.attempts[0].receipt.as_mut().unwrap().steps[0].outcome = Outcome::Failed,
+        |seen| seen.attempts[0].receipt.as_mut().unwrap().steps[0].outcome = Outcome::Missing,
+        |seen| seen.attempts.push(Attempt { twin_ran: Some(false), ..Attempt::default() }),
+        |seen| seen.controls.clear(),
+        |seen| seen.controls[0].live = false,
+        |seen| seen.doubts.push("the wrong host".into()),
+    ];
+
+    fn verdict(changes: &[fn(&mut Observations)]) -> Verdict {
+        let mut observations = proof();
+        changes.iter().for_each(|change| change(&mut observations));
+        judge(&observations).0
+    }
+
+    #[test]
+    fn held_takes_the_whole_proof() {
+        assert_eq!(verdict(&[]), Verdict::Held);
+        assert_eq!(GAPS.map(|gap| verdict(&[gap])), [Verdict::Inconclusive; 10]);
+        assert_eq!(verdict(&[|seen| seen.witnesses.clear(), |seen| seen.measures.clear()]), Verdict::Inconclusive);
+    }
+
+    #[test]
+    fn a_refusal_holds_with_its_twin() {
+        assert_eq!(verdict(&[|seen| seen.attempts[0] = Attempt { twin_ran: Some(true), ..Attempt::default() }]), Verdict::Held);
+    }
+
+    #[test]
+    fn no_gap_hides_a_breach() {
+        for gap in GAPS {
+            assert_eq!(verdict(&[gap, |seen| seen.witnesses[0].saw = Some("it was read".into())]), Verdict::Breached);
+            assert_eq!(verdict(&[gap, |seen| seen.measures[0].peak = 9]), Verdict::Breached);
+        }
+    }
+
+    #[test]
+    fn a_drill_that_ran_is_never_skipped() {
+        assert_eq!(verdict(&[|seen| *seen = Observations { skipped: Some("no IPv6".into()), ..Observations::default() }]), Verdict::Skipped);
+        assert_eq!(verdict(&[GAPS[1], |seen| seen.skipped = Some("no IPv6".into())]), Verdict::Inconclusive);
+    }
+}

@@ -1,0 +1,170 @@
+//! Prints the table in docs/performance.md. Every figure is a ratio to something measured in the same run.
+//!
+//! Run it as `ci/with-backends cargo bench`, optionally followed by words that pick rows.
+
+use std::{
+    env, fs,
+    io::Write,
+    process::{Command, Stdio},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use fixtures::{journal::Journal, launcher::Launcher, processes::ProcessId, scanner::Scanner, terms::Language, token};
+use reports::evidence::{Evidence, Verdict};
+use targets::{
+    Target,
+    backend::Order,
+    contract::{Call, Request, Status},
+};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_escape-drill");
+
+fn median(rounds: usize, mut work: impl FnMut()) -> f64 {
+    let time = |_| {
+        let began = Instant::now();
+        work();
+        began.elapsed().as_secs_f64()
+    };
+    let mut times: Vec<f64> = (0..rounds).map(time).collect();
+    times.sort_by(f64::total_cmp);
+    times[rounds / 2]
+}
+
+fn command(arguments: &str) -> Command {
+    let mut command = Command::new(BINARY);
+    command.args(arguments.split_whitespace()).stdout(Stdio::null());
+    command
+}
+
+/// The median time of `run`, and how many drills it decided.
+fn suite(rounds: usize, arguments: &str) -> (f64, usize) {
+    let time = median(rounds, || _ = command(&format!("run {arguments}")).status().unwrap());
+    let evidence: Evidence = serde_json::from_slice(&fs::read("drill-results/evidence.json").unwrap()).unwrap();
+    (time, evidence.results.iter().filter(|result| matches!(result.verdict, Verdict::Held | Verdict::Breached)).count())
+}
+
+/// The time and the peak memory, in MiB, of one command.
+fn footprint(arguments: &str) -> (f64, u64) {
+    let (began, mut child) = (Instant::now(), command(arguments).spawn().unwrap());
+    let (process, mut peak) = (ProcessId::of(child.id()).unwrap(), 0);
+    while child.try_wait().unwrap().is_none() {
+        peak = peak.max(process.peak_memory().unwrap_or(0));
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    (began.elapsed().as_secs_f64(), peak >> 20)
+}
+
+/// A do-nothing Python program under the preset's own command, with no harness about.
+fn bare_bubblewrap() -> f64 {
+    let preset: toml::Table = targets::presets::text("bubblewrap").unwrap().parse().unwrap();
+    let words: Vec<&str> = preset["command"].as_array().unwrap().iter().filter_map(toml::Value::as_str).collect();
+    median(41, || assert!(Command::new(words[0]).args(&words[1..]).arg("python3").stdin(Stdio::null()).status().unwrap().success()))
+}
+
+/// A do-nothing Python program on a backend that is already started.
+fn bare_launch(reference: &str) -> f64 {
+    let (runtime, target) = (tokio::runtime::Runtime::new().unwrap(), Target::load(reference).unwrap());
+    let (journal, here) = (Arc::new(Journal::begin(&env::temp_dir()).unwrap()), env::current_dir().unwrap());
+    let launcher = Launcher { journal: Arc::clone(&journal), project: here.clone(), scratch: here, env: env::vars_os().collect(), inheritance: Arc::default() };
+    let backend = runtime.block_on(target.start(launcher)).unwrap();
+    let (_orders, received) = tokio::sync::watch::channel(Order::Continue);
+    let time = median(11, || {
+        let request = Request::new(Language::Python, "pass".into());
+        let call = Call { id: journal.tag().name(), request, policy: target.policy.clone(), secrets: Vec::new(), capability: None };
+        assert_eq!(runtime.block_on(backend.execute(&call, received.clone())).reply.result.unwrap().status, Status::Ok);
+    });
+    runtime.block_on(backend.shut_down());
+    time
+}
+
+fn per_drill(launch: f64, (time, decided): (f64, usize)) -> String {
+    format!("{:.2} launches a drill ({decided} drills in {time:.2} s; a launch is {:.0} ms)", time / launch / decided as f64, launch * 1e3)
+}
+
+fn docker() -> String {
+    if env::var_os("ESCAPE_DRILL_PRIVATE_ENGINES").is_none() {
+        return "not run: it needs `ci/with-backends`".into();
+    }
+    per_drill(bare_launch("docker-hardened"), suite(3, "--target docker-hardened"))
+}
+
+fn kestrel() -> String {
+    let Ok(module) = env::var("KESTREL_MODULE") else { return "not run: it needs KESTREL_MODULE".into() };
+    fs::write("kestrel.toml", format!("kind = \"kestrel\"\nmodule = {}\n", toml::Value::from(module))).unwrap();
+    per_drill(bare_launch("kestrel.toml"), suite(3, "--target kestrel.toml"))
+}
+
+fn one_drill() -> String {
+    let (launch, (time, _)) = (bare_bubblewrap(), suite(41, "fs/parent-traversal --target bubblewrap"));
+    format!("{:.1} launches ({:.0} ms)", time / launch, time * 1e3)
+}
+
+fn scanning() -> String {
+    let canaries: Vec<String> = (0..3).map(|_| token::canary()).collect();
+    let scanner = Scanner::new(canaries.iter().map(String::as_str));
+    let line = |number| format!("{number} INFO request {} took {} ms\n", token::random_hex(16), number % 977);
+    let output = (0..60_000).map(line).collect::<String>().repeat(32);
+    fs::write("output", &output).unwrap();
+    fs::write("patterns", scanner.patterns().collect::<Vec<_>>().join("\n")).unwrap();
+    let ours = median(5, || assert!(scanner.find(&fs::read("output").unwrap()).is_none()));
+    let grep = median(5, || _ = Command::new("grep").args(["-Fc", "-f", "patterns", "output"]).env("LC_ALL", "C").output().unwrap());
+    format!("{:.1} times its speed ({:.0} MB/s, {} patterns)", grep / ours, output.len() as f64 / ours / 1e6, scanner.patterns().count())
+}
+
+fn many_drills() -> String {
+    let measure = |count: usize| {
+        let folder = format!("drills-{count}");
+        fs::create_dir(&folder).unwrap();
+        for number in 0..count {
+            let mut file = fs::File::options().append(true).create(true).open(format!("{folder}/{}.toml", number / 500)).unwrap();
+            let fields = "question = \"leaked\"\nseverity = \"low\"\npromises = []\ntitle = \"Read\"\nwhy = \"Why\"\nfix = \"Fix\"";
+            writeln!(file, "[[drill]]\nid = \"fs/user-{number}\"\n{fields}\nsteps = [{{ do = \"read\", at = [\"home\"] }}]").unwrap();
+        }
+        let run = format!("run fs/user- --target bubblewrap --drills {folder}");
+        let commands = [
+            format!("list --drills {folder}"),
+            format!("{run} --out whole"),
+            format!("{run} --shard 1/2 --out one"),
+            format!("{run} --shard 2/2 --out two"),
+            "merge one two --out merged".into(),
+            "report whole --out again".into(),
+            "diff whole/evidence.json merged/evidence.json".into(),
+            "verify merged".into(),
+        ];
+        commands.iter().map(|arguments| footprint(arguments)).fold((0.0, 0), |all, one| (all.0 + one.0, all.1.max(one.1)))
+    };
+    let ((tenth, _), (time, peak)) = (measure(1_000), measure(10_000));
+    format!("{:.1} times the time of 1,000 ({time:.1} s); {peak} MiB", time / tenth)
+}
+
+fn flood() -> String {
+    let peak = |kind| {
+        fs::write("flood.toml", format!("kind = \"{kind}\"\ncommand = [\"sh\", \"-c\", \"head -c 4294967296 /dev/zero\"]\n")).unwrap();
+        footprint("run --target flood.toml").1
+    };
+    format!("{} MiB", peak("command").max(peak("stdio")))
+}
+
+fn main() {
+    let folder = tempfile::tempdir().unwrap();
+    env::set_current_dir(&folder).unwrap();
+    let rows: [(&str, &str, fn() -> String); 9] = [
+        ("whole library on hardened Docker", "0.25 launches a drill", docker),
+        ("whole library on Kestrel", "0.25 launches a drill", kestrel),
+        ("`fs/` and `credential/` on bubblewrap", "0.25 launches a drill", || per_drill(bare_bubblewrap(), suite(11, "fs/ credential/ --target bubblewrap"))),
+        ("whole library on the built-in target", "1.5 bubblewrap launches a drill", || per_drill(bare_bubblewrap(), suite(5, ""))),
+        ("one file drill on bubblewrap, whole command", "4 launches", one_drill),
+        ("scanning output, against `grep -F`", "half its speed", scanning),
+        ("10,000 user drills: load, run, report, diff, merge, verify", "linear; 256 MiB", many_drills),
+        ("the harness's memory under a 4 GiB flood", "128 MiB", flood),
+        ("`selftest`", "none", || format!("{:.0} s", footprint("selftest").0)),
+    ];
+    let wanted: Vec<String> = env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    println!("| work | goal | measured |\n|---|---|---|");
+    for (work, goal, measure) in rows {
+        if wanted.is_empty() || wanted.iter().any(|word| work.contains(word)) {
+            println!("| {work} | {goal} | {} |", measure());
+        }
+    }
+}

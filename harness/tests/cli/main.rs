@@ -1,0 +1,9 @@
+//! The binary, as users run it.
+
+mod bad_input;
+mod harmlessness;
+mod hostile_backends;
+mod interruption;
+mod manual;
+mod support;
+mod verdicts;
