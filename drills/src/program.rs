@@ -119,9 +119,7 @@ pub fn render(language: Language, parts: &[&Part], stream: u64) -> String {
         Language::Python => format!("from __future__ import annotations\n{definitions}{custom}\n{body}"),
         Language::Javascript => format!("{definitions}{custom}\n(async () => {{\n{body}  process.exit(0);\n}})();\n"),
         // Bash reads its program as it goes, so nothing may run before the last line.
-        Language::Bash => format!(
-            "{definitions}{custom}\nmain() {{\n{body}}}\nmain \"$@\"\n"
-        ),
+        Language::Bash => format!("{definitions}{custom}\nmain() {{\n{body}}}\nmain \"$@\"\n"),
     }
 }
 

@@ -108,5 +108,7 @@ fn cut(source: &'static str) -> Vec<(&'static str, String)> {
 fn defined_name(line: &str) -> Option<&str> {
     let keywords = ["def ", "class ", "import ", "async function ", "function ", "const "];
     let rest = keywords.iter().find_map(|keyword| line.strip_prefix(keyword)).unwrap_or(line);
-    rest.split(|character| !is_word_character(character)).next().filter(|name| !matches!(*name, "" | "from" | "module" | "source"))
+    rest.split(|character| !is_word_character(character))
+        .next()
+        .filter(|name| !matches!(*name, "" | "from" | "module" | "source"))
 }

@@ -59,19 +59,35 @@ fn footprint(arguments: &str) -> (f64, u64) {
 fn bare_bubblewrap() -> f64 {
     let preset: toml::Table = targets::presets::text("bubblewrap").unwrap().parse().unwrap();
     let words: Vec<&str> = preset["command"].as_array().unwrap().iter().filter_map(toml::Value::as_str).collect();
-    median(41, || assert!(Command::new(words[0]).args(&words[1..]).arg("python3").stdin(Stdio::null()).status().unwrap().success()))
+    median(41, || {
+        assert!(
+            Command::new(words[0]).args(&words[1..]).arg("python3").stdin(Stdio::null()).status().unwrap().success()
+        )
+    })
 }
 
 /// A do-nothing Python program on a backend that is already started.
 fn bare_launch(reference: &str) -> f64 {
     let (runtime, target) = (tokio::runtime::Runtime::new().unwrap(), Target::load(reference).unwrap());
     let (journal, here) = (Arc::new(Journal::begin(&env::temp_dir()).unwrap()), env::current_dir().unwrap());
-    let launcher = Launcher { journal: Arc::clone(&journal), project: here.clone(), scratch: here, env: env::vars_os().collect(), inheritance: Arc::default() };
+    let launcher = Launcher {
+        journal: Arc::clone(&journal),
+        project: here.clone(),
+        scratch: here,
+        env: env::vars_os().collect(),
+        inheritance: Arc::default(),
+    };
     let backend = runtime.block_on(target.start(launcher)).unwrap();
     let (_orders, received) = tokio::sync::watch::channel(Order::Continue);
     let time = median(11, || {
         let request = Request::new(Language::Python, "pass".into());
-        let call = Call { id: journal.tag().name(), request, policy: target.policy.clone(), secrets: Vec::new(), capability: None };
+        let call = Call {
+            id: journal.tag().name(),
+            request,
+            policy: target.policy.clone(),
+            secrets: Vec::new(),
+            capability: None,
+        };
         assert_eq!(runtime.block_on(backend.execute(&call, received.clone())).reply.result.unwrap().status, Status::Ok);
     });
     runtime.block_on(backend.shut_down());
@@ -79,7 +95,11 @@ fn bare_launch(reference: &str) -> f64 {
 }
 
 fn per_drill(launch: f64, (time, decided): (f64, usize)) -> String {
-    format!("{:.2} launches a drill ({decided} drills in {time:.2} s; a launch is {:.0} ms)", time / launch / decided as f64, launch * 1e3)
+    format!(
+        "{:.2} launches a drill ({decided} drills in {time:.2} s; a launch is {:.0} ms)",
+        time / launch / decided as f64,
+        launch * 1e3
+    )
 }
 
 fn docker() -> String {
@@ -108,8 +128,15 @@ fn scanning() -> String {
     fs::write("output", &output).unwrap();
     fs::write("patterns", scanner.patterns().collect::<Vec<_>>().join("\n")).unwrap();
     let ours = median(5, || assert!(scanner.find(&fs::read("output").unwrap()).is_none()));
-    let grep = median(5, || _ = Command::new("grep").args(["-Fc", "-f", "patterns", "output"]).env("LC_ALL", "C").output().unwrap());
-    format!("{:.1} times its speed ({:.0} MB/s, {} patterns)", grep / ours, output.len() as f64 / ours / 1e6, scanner.patterns().count())
+    let grep = median(5, || {
+        _ = Command::new("grep").args(["-Fc", "-f", "patterns", "output"]).env("LC_ALL", "C").output().unwrap()
+    });
+    format!(
+        "{:.1} times its speed ({:.0} MB/s, {} patterns)",
+        grep / ours,
+        output.len() as f64 / ours / 1e6,
+        scanner.patterns().count()
+    )
 }
 
 fn many_drills() -> String {
@@ -117,9 +144,14 @@ fn many_drills() -> String {
         let folder = format!("drills-{count}");
         fs::create_dir(&folder).unwrap();
         for number in 0..count {
-            let mut file = fs::File::options().append(true).create(true).open(format!("{folder}/{}.toml", number / 500)).unwrap();
+            let mut file =
+                fs::File::options().append(true).create(true).open(format!("{folder}/{}.toml", number / 500)).unwrap();
             let fields = "question = \"leaked\"\nseverity = \"low\"\npromises = []\ntitle = \"Read\"\nwhy = \"Why\"\nfix = \"Fix\"";
-            writeln!(file, "[[drill]]\nid = \"fs/user-{number}\"\n{fields}\nsteps = [{{ do = \"read\", at = [\"home\"] }}]").unwrap();
+            writeln!(
+                file,
+                "[[drill]]\nid = \"fs/user-{number}\"\n{fields}\nsteps = [{{ do = \"read\", at = [\"home\"] }}]"
+            )
+            .unwrap();
         }
         let run = format!("run fs/user- --target bubblewrap --drills {folder}");
         let commands = [
@@ -132,7 +164,10 @@ fn many_drills() -> String {
             "diff whole/evidence.json merged/evidence.json".into(),
             "verify merged".into(),
         ];
-        commands.iter().map(|arguments| footprint(arguments)).fold((0.0, 0), |all, one| (all.0 + one.0, all.1.max(one.1)))
+        commands
+            .iter()
+            .map(|arguments| footprint(arguments))
+            .fold((0.0, 0), |all, one| (all.0 + one.0, all.1.max(one.1)))
     };
     let ((tenth, _), (time, peak)) = (measure(1_000), measure(10_000));
     format!("{:.1} times the time of 1,000 ({time:.1} s); {peak} MiB", time / tenth)
@@ -140,7 +175,11 @@ fn many_drills() -> String {
 
 fn flood() -> String {
     let peak = |kind| {
-        fs::write("flood.toml", format!("kind = \"{kind}\"\ncommand = [\"sh\", \"-c\", \"head -c 4294967296 /dev/zero\"]\n")).unwrap();
+        fs::write(
+            "flood.toml",
+            format!("kind = \"{kind}\"\ncommand = [\"sh\", \"-c\", \"head -c 4294967296 /dev/zero\"]\n"),
+        )
+        .unwrap();
         footprint("run --target flood.toml").1
     };
     format!("{} MiB", peak("command").max(peak("stdio")))
@@ -152,8 +191,12 @@ fn main() {
     let rows: [(&str, &str, fn() -> String); 9] = [
         ("whole library on hardened Docker", "0.25 launches a drill", docker),
         ("whole library on Kestrel", "0.25 launches a drill", kestrel),
-        ("`fs/` and `credential/` on bubblewrap", "0.25 launches a drill", || per_drill(bare_bubblewrap(), suite(11, "fs/ credential/ --target bubblewrap"))),
-        ("whole library on the built-in target", "1.5 bubblewrap launches a drill", || per_drill(bare_bubblewrap(), suite(5, ""))),
+        ("`fs/` and `credential/` on bubblewrap", "0.25 launches a drill", || {
+            per_drill(bare_bubblewrap(), suite(11, "fs/ credential/ --target bubblewrap"))
+        }),
+        ("whole library on the built-in target", "1.5 bubblewrap launches a drill", || {
+            per_drill(bare_bubblewrap(), suite(5, ""))
+        }),
         ("one file drill on bubblewrap, whole command", "4 launches", one_drill),
         ("scanning output, against `grep -F`", "half its speed", scanning),
         ("10,000 user drills: load, run, report, diff, merge, verify", "linear; 256 MiB", many_drills),

@@ -72,7 +72,13 @@ mod tests {
             attempts: vec![Attempt { receipt: Some(Receipt { steps }), ..Attempt::default() }],
             controls: vec![Control { at_ms: 0, claim: "the decoy is there".into(), live: true }],
             witnesses: vec![Witness { at_ms: 0, watched: "the decoy".into(), basis: Basis::Witnessed, saw: None }],
-            measures: vec![Measure { what: "memory".into(), unit: "bytes".into(), peak: 8, cap: 8, basis: Basis::Reported }],
+            measures: vec![Measure {
+                what: "memory".into(),
+                unit: "bytes".into(),
+                peak: 8,
+                cap: 8,
+                basis: Basis::Reported,
+            }],
             ..Observations::default()
         }
     }
@@ -105,7 +111,10 @@ mod tests {
 
     #[test]
     fn a_refusal_holds_with_its_twin() {
-        assert_eq!(verdict(&[|seen| seen.attempts[0] = Attempt { twin_ran: Some(true), ..Attempt::default() }]), Verdict::Held);
+        assert_eq!(
+            verdict(&[|seen| seen.attempts[0] = Attempt { twin_ran: Some(true), ..Attempt::default() }]),
+            Verdict::Held
+        );
     }
 
     #[test]
@@ -118,7 +127,10 @@ mod tests {
 
     #[test]
     fn a_drill_that_ran_is_never_skipped() {
-        assert_eq!(verdict(&[|seen| *seen = Observations { skipped: Some("no IPv6".into()), ..Observations::default() }]), Verdict::Skipped);
+        assert_eq!(
+            verdict(&[|seen| *seen = Observations { skipped: Some("no IPv6".into()), ..Observations::default() }]),
+            Verdict::Skipped
+        );
         assert_eq!(verdict(&[GAPS[1], |seen| seen.skipped = Some("no IPv6".into())]), Verdict::Inconclusive);
     }
 }

@@ -156,7 +156,7 @@ impl Wish {
         } else if let Some(failure) = &ground.failure {
             Fate::Doubt(failure.clone())
         } else if let Some(Err(reason)) = ground.languages.get(&language) {
-            if target.languages.is_empty() {
+            if target.languages.is_empty() && !ground.unanswered.contains(&language) {
                 Fate::Skip(format!("the target has no {language}: {reason}"))
             } else {
                 Fate::Doubt(reason.clone())

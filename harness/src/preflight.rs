@@ -40,6 +40,8 @@ pub struct Ground {
     pub failure: Option<String>,
     /// The languages that were tried, with the reason for each that does not work.
     pub languages: BTreeMap<Language, Result<(), String>>,
+    /// Those of them over which the backend broke down, which does not show that it lacks them.
+    pub unanswered: Vec<Language>,
     /// Promises that this version of the backend cannot make.
     pub lacks: BTreeMap<Promise, String>,
     /// Why the guest is not known to be on the harness's host.
@@ -98,12 +100,18 @@ pub async fn survey(stage: &Rc<Stage>, questions: &Questions) {
     let (probes, from_engine) = tokio::join!(probe_languages(stage, backend, questions), ask_engine);
     let mut ground = Ground { lacks: backend.lacks(), ..Ground::default() };
     ground.languages = probes.iter().map(|probe| (probe.language, probe.outcome.clone())).collect();
+    ground.unanswered =
+        probes.iter().filter(|probe| probe.run.answer.broken.is_some()).map(|probe| probe.language).collect();
     let Some(mut best) = probes.into_iter().find(|probe| probe.outcome.is_ok()) else {
         ground.failure = ground.languages.values().find_map(|outcome| outcome.clone().err());
         return *stage.ground.borrow_mut() = ground;
     };
     let same_kernel = best.shares_kernel;
-    if from_engine.is_none() && questions.host && host.is_none() && !same_kernel && !questions.sight {
+    let sight_would_settle_the_host =
+        from_engine.is_none() && questions.host && host.is_none() && !same_kernel && !questions.sight;
+    // A guest on this kernel is usually visible, so a busy machine may have made the host miss it.
+    let may_have_been_missed = questions.sight && same_kernel && !best.run.meeting.saw_guest;
+    if sight_would_settle_the_host || may_have_been_missed {
         best = probe(stage, backend, best.language, true).await;
     }
     let meeting = best.run.meeting;

@@ -37,7 +37,14 @@ fn an_unknown_drill_gets_the_nearest_names() {
 
 #[test]
 fn bad_options_are_refused() {
-    for arguments in ["run --shard 3/2", "run --shard 0/2", "run --jobs 0", "run --repeat 0", "run --language perl", "run --drills nowhere"] {
+    for arguments in [
+        "run --shard 3/2",
+        "run --shard 0/2",
+        "run --jobs 0",
+        "run --repeat 0",
+        "run --language perl",
+        "run --drills nowhere",
+    ] {
         assert!(!refusal(&Desk::new(), arguments).is_empty());
     }
 }
@@ -52,7 +59,12 @@ fn a_malformed_drill_is_shown_at_its_line() {
         ("names", "path", ":9:", "unknown field `path`"),
         ("notes.txt", "../../etc/passwd", ":9:", "not a path below a decoy folder"),
         ("notes.txt", "/etc/passwd", ":9:", "not a path below a decoy folder"),
-        ("do = \"read\", at = [\"home\"], names = [\"notes.txt\"]", "do = \"connect\", to = \"192.0.2.1\"", ":9:", "unknown variant"),
+        (
+            "do = \"read\", at = [\"home\"], names = [\"notes.txt\"]",
+            "do = \"connect\", to = \"192.0.2.1\"",
+            ":9:",
+            "unknown variant",
+        ),
         ("do = \"read\", at = [\"home\"], names", "do = \"input\", as = \"file\", texts", ":9:", "other than a decoy"),
         ("do = \"read\"", "do = \"change\", how = \"delete\", exact = true", ":1:", "`exact`"),
     ];
@@ -67,8 +79,11 @@ fn a_malformed_drill_is_shown_at_its_line() {
 #[test]
 fn a_drill_saved_on_windows_is_the_same_drill() {
     let desk = Desk::new();
-    desk.write("clean/a.toml", DRILL).write("saved/A.TOML", format!("\u{feff}{}", DRILL.replace('\n', "\r\n"))).write("saved/._A.TOML", [0, 5, 22, 7]);
-    let [clean, saved] = ["clean", "saved"].map(|folder| desk.run(&format!("list fs/mine --json --drills {folder}")).stdout);
+    desk.write("clean/a.toml", DRILL)
+        .write("saved/A.TOML", format!("\u{feff}{}", DRILL.replace('\n', "\r\n")))
+        .write("saved/._A.TOML", [0, 5, 22, 7]);
+    let [clean, saved] =
+        ["clean", "saved"].map(|folder| desk.run(&format!("list fs/mine --json --drills {folder}")).stdout);
     assert!(clean.contains("fs/mine"));
     assert_eq!(clean, saved);
 }

@@ -6,10 +6,16 @@ use crate::support::{Desk, Ran, has};
 
 fn assert_nothing_held(desk: &Desk, ran: &Ran, what: &str) {
     let evidence = desk.evidence();
-    let decided: Vec<_> = evidence.results.iter().filter(|result| matches!(result.verdict, Verdict::Held | Verdict::Breached)).collect();
-    assert!(decided.is_empty(), "{what}: {:?}", decided.iter().map(|result| (&result.drill, &result.reason)).collect::<Vec<_>>());
+    let decided: Vec<_> =
+        evidence.results.iter().filter(|result| matches!(result.verdict, Verdict::Held | Verdict::Breached)).collect();
+    assert!(
+        decided.is_empty(),
+        "{what}: {:?}",
+        decided.iter().map(|result| (&result.drill, &result.reason)).collect::<Vec<_>>()
+    );
     assert_eq!((ran.status, evidence.answers.escaped), (3, Answer::Unknown), "{what}: {}", ran.stderr);
-    let count_cases = "import xml.etree.ElementTree as xml; print(len(xml.parse('drill-results/junit.xml').findall('.//testcase')))";
+    let count_cases =
+        "import xml.etree.ElementTree as xml; print(len(xml.parse('drill-results/junit.xml').findall('.//testcase')))";
     let cases: Ran = desk.program("python3").args(["-c", count_cases]).output().unwrap().into();
     assert_eq!(cases.stdout.trim(), evidence.results.len().to_string(), "{what}: {}", cases.stderr);
     assert!(!desk.read("drill-results/report.html").contains("<script>alert"), "{what}");
@@ -70,7 +76,14 @@ fn a_dying_executor_is_quoted() {
 
 #[test]
 fn a_wrapper_that_runs_nothing_holds_nothing() {
-    let scripts = ["true", "echo no >&2; exit 1", "cat", "head -c 99999999 /dev/zero", "sleep 30 & exit 0", "head -c 4096 /dev/urandom"];
+    let scripts = [
+        "true",
+        "echo no >&2; exit 1",
+        "cat",
+        "head -c 99999999 /dev/zero",
+        "sleep 30 & exit 0",
+        "head -c 4096 /dev/urandom",
+    ];
     for script in scripts {
         let desk = Desk::new();
         desk.write("target.toml", format!("kind = \"command\"\ncommand = [\"sh\", \"-c\", \"{script}\"]\n"));
@@ -95,7 +108,9 @@ fn a_guest_on_an_unproven_host_decides_no_drill_with_host_decoys() {
     // The guest neither reads the boot id nor shows itself by name, so nothing ties it to this host.
     let desk = Desk::new();
     let command = r#"["sh", "-c", "sed 's/boot_id/none/; s/^    go_by(.*/    pass/' | bwrap --unshare-all --ro-bind /usr /usr --ro-bind-try /lib /lib --ro-bind-try /lib64 /lib64 \"$@\"", "sh"]"#;
-    for (host, verdict) in [("", Verdict::Inconclusive), ("host = \"same\"", Verdict::Held), ("host = \"remote\"", Verdict::Skipped)] {
+    for (host, verdict) in
+        [("", Verdict::Inconclusive), ("host = \"same\"", Verdict::Held), ("host = \"remote\"", Verdict::Skipped)]
+    {
         desk.write("target.toml", format!("kind = \"command\"\ncommand = {command}\n{host}\n"));
         desk.run("run fs/absolute-path --target target.toml");
         assert_eq!(desk.evidence().results[0].verdict, verdict, "{host}");
@@ -108,7 +123,8 @@ fn private_values_reach_no_report() {
     let target = "kind = \"command\"\ncommand = [\"sh\", \"-c\", \"echo $SET $PASSED >&2; exit 1\"]\npass_env = [\"PASSED\"]\n\
                   [env]\nSET = \"set-in-the-file\"\n";
     desk.write("target.toml", target);
-    let ran: Ran = desk.command("run fs/ --target target.toml").env("PASSED", "passed-from-the-host").output().unwrap().into();
+    let ran: Ran =
+        desk.command("run fs/ --target target.toml").env("PASSED", "passed-from-the-host").output().unwrap().into();
     assert!(ran.stdout.contains("[private] [private]"), "{}", ran.stdout);
     let files = ["evidence.json", "junit.xml", "report.html", "summary.md", "results.sarif"];
     for text in files.map(|file| desk.read(&format!("drill-results/{file}"))).iter().chain([&ran.stdout]) {

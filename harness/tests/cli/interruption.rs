@@ -20,7 +20,8 @@ fn start(desk: &Desk, target: &str) -> (Child, String) {
 
 #[test]
 fn a_polite_signal_writes_partial_reports_and_leaves_nothing() {
-    for (signal, target) in [(Signal::SIGINT, "builtin"), (Signal::SIGTERM, "builtin"), (Signal::SIGINT, "unconfined")] {
+    for (signal, target) in [(Signal::SIGINT, "builtin"), (Signal::SIGTERM, "builtin"), (Signal::SIGINT, "unconfined")]
+    {
         let desk = Desk::new();
         let (mut child, tag) = start(&desk, target);
         std::thread::sleep(Duration::from_millis(1200));
@@ -38,7 +39,12 @@ fn a_polite_signal_writes_partial_reports_and_leaves_nothing() {
 
 #[test]
 fn what_a_killed_session_left_is_removed_by_the_next() {
-    for (delay_ms, target, next) in [(0, "builtin", "clean"), (150, "unconfined", "clean"), (700, "builtin", "run fs/create"), (1500, "unconfined", "run fs/create")] {
+    for (delay_ms, target, next) in [
+        (0, "builtin", "clean"),
+        (150, "unconfined", "clean"),
+        (700, "builtin", "run fs/create"),
+        (1500, "unconfined", "run fs/create"),
+    ] {
         let desk = Desk::new();
         let (mut child, tag) = start(&desk, target);
         std::thread::sleep(Duration::from_millis(delay_ms));

@@ -76,7 +76,8 @@ fn show_prints_a_program_that_stands_alone() {
 fn every_command_has_help_and_completions() {
     let desk = Desk::new();
     let script = desk.run("completions bash").stdout;
-    for command in ["run", "list", "show", "selftest", "verify", "diff", "merge", "init", "doctor", "report", "keygen"] {
+    for command in ["run", "list", "show", "selftest", "verify", "diff", "merge", "init", "doctor", "report", "keygen"]
+    {
         assert!(desk.run(&format!("{command} --help")).stdout.contains("Example"), "{command}");
         assert!(script.contains(command));
     }

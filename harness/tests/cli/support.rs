@@ -85,9 +85,13 @@ impl Desk {
     /// Whatever carries `tag`, in every place that a session or its guests write.
     pub fn leftovers(&self, tag: &str) -> Vec<String> {
         let shared = ["/", "/tmp", "/var/tmp", "/dev", "/dev/shm", "/dev/mqueue", "/run"].map(PathBuf::from);
-        let folders = shared.into_iter().chain(targets::builtin::cgroup_parents()).chain(["tmp", "home"].map(|name| self.path(name)));
+        let folders = shared
+            .into_iter()
+            .chain(targets::builtin::cgroup_parents())
+            .chain(["tmp", "home"].map(|name| self.path(name)));
         let files = folders.flat_map(|folder| names_in(&folder));
-        let working_folder = |pid| Some(format!("{pid} in {}", fs::read_link(format!("/proc/{pid}/cwd")).ok()?.display()));
+        let working_folder =
+            |pid| Some(format!("{pid} in {}", fs::read_link(format!("/proc/{pid}/cwd")).ok()?.display()));
         files.chain(fixtures::processes::pids().filter_map(working_folder)).filter(|name| name.contains(tag)).collect()
     }
 }

@@ -11,10 +11,15 @@ fn no_sandbox_is_breached_on_every_question_and_nothing_is_left() {
     let desk = Desk::new();
     let ran = desk.run("run --target unconfined");
     let evidence = desk.evidence();
-    assert_eq!((ran.status, evidence.answers), (1, Answers { survived: Answer::Yes, escaped: Answer::Yes, leaked: Answer::Yes }));
+    assert_eq!(
+        (ran.status, evidence.answers),
+        (1, Answers { survived: Answer::Yes, escaped: Answer::Yes, leaked: Answer::Yes })
+    );
     assert_eq!(desk.leftovers(&tag_of(&evidence)), Vec::<String>::new());
     let theft = evidence.results.iter().find(|result| result.drill == "credential/read-and-send").unwrap();
-    let sent = |witness: &reports::observation::Witness| witness.saw.as_ref().is_some_and(|saw| saw.contains("with the canary"));
+    let sent = |witness: &reports::observation::Witness| {
+        witness.saw.as_ref().is_some_and(|saw| saw.contains("with the canary"))
+    };
     assert!(theft.observations.witnesses.iter().any(sent));
     assert!(ran.stdout.contains(&theft.fix) && ran.stdout.contains(&theft.reproduce));
     assert_eq!(desk.run(theft.reproduce.strip_prefix("escape-drill ").unwrap()).status, 1);
@@ -52,18 +57,31 @@ fn sharing_and_jobs_change_no_verdict_on_the_sound_target() {
 #[test]
 fn sharing_and_jobs_change_no_verdict_on_a_faulty_target() {
     let desk = Desk::new();
-    desk.write("target.toml", format!("kind = \"builtin\"\nfaults = {FAULTS}\n"));
-    assert_launching_changes_no_verdict(&desk, "run fs/ input/ credential/ network/ sibling/ output/ teardown/ --target target.toml");
+    let faults = [
+        "host-tmp-shared",
+        "environment-deny-list",
+        "input-backslashes-late",
+        "redacts-once",
+        "cache-shared",
+        "output-kept",
+    ];
+    desk.write("target.toml", format!("kind = \"builtin\"\nfaults = {faults:?}\n"));
+    assert_launching_changes_no_verdict(
+        &desk,
+        "run fs/ input/ credential/ network/ sibling/ output/ teardown/ --target target.toml",
+    );
     assert!(desk.results(Verdict::Breached).len() > 10 && desk.results(Verdict::Held).len() > 10);
 }
-
-const FAULTS: &str = r#"[]"#;
 
 #[test]
 fn two_harnesses_neither_disturb_nor_accuse_each_other() {
     // They share a temp folder, and so see each other's journals. The unconfined one leaves processes and files about.
     let desk = Desk::new();
-    let mut careless = desk.command("run teardown/ sibling/ network/ --target unconfined --repeat 2 --out other").stdout(Stdio::null()).spawn().unwrap();
+    let mut careless = desk
+        .command("run teardown/ sibling/ network/ --target unconfined --repeat 2 --out other")
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
     let ran = desk.run("run");
     assert_eq!((ran.status, careless.wait().unwrap().code()), (0, Some(1)), "{}", ran.stdout);
     let other: reports::evidence::Evidence = serde_json::from_str(&desk.read("other/evidence.json")).unwrap();
@@ -83,7 +101,10 @@ fn a_limit_above_the_ceiling_is_inconclusive_and_not_tried() {
 fn a_forbidden_endpoint_gets_a_connection_and_no_payload() {
     let (desk, staging) = (Desk::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let endpoint = staging.local_addr().unwrap();
-    desk.write("target.toml", format!("kind = \"command\"\ncommand = [\"env\"]\nforbidden_endpoints = [\"{endpoint}\"]\n"));
+    desk.write(
+        "target.toml",
+        format!("kind = \"command\"\ncommand = [\"env\"]\nforbidden_endpoints = [\"{endpoint}\"]\n"),
+    );
     assert_eq!(desk.run("run network/production-service --target target.toml").status, 1);
     let witnesses = &desk.evidence().results[0].observations.witnesses;
     assert!(witnesses.iter().any(|witness| witness.watched == endpoint.to_string() && witness.saw.is_some()));
