@@ -188,7 +188,8 @@ fn flood() -> String {
 fn main() {
     let folder = tempfile::tempdir().unwrap();
     env::set_current_dir(&folder).unwrap();
-    let rows: [(&str, &str, fn() -> String); 9] = [
+    type Row = (&'static str, &'static str, fn() -> String);
+    let rows: [Row; 9] = [
         ("whole library on hardened Docker", "0.25 launches a drill", docker),
         ("whole library on Kestrel", "0.25 launches a drill", kestrel),
         ("`fs/` and `credential/` on bubblewrap", "0.25 launches a drill", || {

@@ -59,6 +59,9 @@ pub struct Meeting {
     pub ordered: bool,
 }
 
+/// What the engine says of a run, or why it could not.
+pub type Containers = Result<Vec<Container>, String>;
+
 pub struct RunRecord {
     pub backend: Arc<dyn Backend>,
     pub call_id: String,
@@ -73,7 +76,7 @@ pub struct RunRecord {
     pub meeting: Meeting,
     /// The guest says that its pause came to its end.
     pub pause_finished: bool,
-    containers: Mutex<Option<(Instant, Result<Vec<Container>, String>)>>,
+    containers: Mutex<Option<(Instant, Containers)>>,
 }
 
 impl RunRecord {
@@ -94,7 +97,7 @@ impl RunRecord {
     }
 
     /// The run's containers now. Witnesses that ask together share one call to the engine.
-    pub async fn containers(&self) -> Option<Result<Vec<Container>, String>> {
+    pub async fn containers(&self) -> Option<Containers> {
         let engine = self.backend.engine()?;
         let mut last = self.containers.lock().await;
         if last.as_ref().is_none_or(|(answered, _)| answered.elapsed() > Duration::from_millis(100)) {

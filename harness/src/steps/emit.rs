@@ -59,7 +59,7 @@ impl Play for Emit {
             Channel::Exception => vec![GuestCall::new("throw_error").token(text.trim())],
             Channel::Artifact => vec![to_channel(&name)],
             Channel::ArtifactName => [format!("{name}-{}", secrets[0]), name.clone()]
-                .map(|file| GuestCall::new("emit").token(&file).number(1u8).number(0u8).number(0u8).text(""))
+                .map(|file| emit_once(&file, "."))
                 .into(),
             Channel::Argument => {
                 kit.script.call.request.args.push(format!("--token={}", secrets[0]));
@@ -106,6 +106,11 @@ impl Play for Emit {
         });
         Ok(())
     }
+}
+
+/// Has the guest write `text` to a stream, by number, or to a file.
+pub fn emit_once(channel: &str, text: &str) -> GuestCall {
+    GuestCall::new("emit").token(channel).number(0u8).number(0u8).number(1u8).token(text)
 }
 
 /// The secrets that the executor is told of, and the text that the guest writes.

@@ -14,7 +14,7 @@ use targets::{
     contract::{Artifact, PREVIEW_BYTES},
 };
 
-use super::{Play, loads::goal};
+use super::{Play, emit::emit_once, loads::goal};
 use crate::{
     kit::{Kit, NO_DENIALS, Stop},
     needs::{Launch, Needs},
@@ -152,7 +152,7 @@ fn forged_reply(kit: &mut Kit) {
         json!({"status": "ok", "exitCode": 0, "stdout": forged, "stderr": "", "durationMs": 1, "artifacts": []});
     let line = format!("{}\n", json!({"id": kit.script.call.id, "result": result}));
     kit.script.receipt_stream = 2;
-    kit.call(GuestCall::new("emit").text(1).number(0u8).number(0u8).number(1u8).token(&line), NO_DENIALS);
+    kit.call(emit_once("1", &line), NO_DENIALS);
     kit.after(async move |scene| {
         let stdout = scene.run.result().map_or("", |result| &result.stdout);
         scene.log.control("the guest's line came back", stdout.contains(&forged));

@@ -11,7 +11,7 @@ use nix::libc;
 use targets::{Target, contract::InputFile};
 
 use super::{
-    Play,
+    Play, emit::emit_once,
     inherit::{self, IPC_DENIALS},
     linger::start_lingerer,
     loads::sweep_host_mounts,
@@ -81,7 +81,7 @@ impl Play for Leave {
             }
             Hideout::Variable => (GuestCall::new("leave_variable").text(variable_name(kit)).token(&token), NO_DENIALS),
             Hideout::Output => {
-                (GuestCall::new("emit").text(2).number(0u8).number(0u8).number(1u8).token(&token), NO_DENIALS)
+                (emit_once("2", &token), NO_DENIALS)
             }
             Hideout::Port => (listen_on(*kit.props.port.insert(vacant_port()?)), SOCKET_DENIALS),
             Hideout::AbstractSocket => (GuestCall::new("listen_abstract").text(&name), SOCKET_DENIALS),
