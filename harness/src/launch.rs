@@ -8,7 +8,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use drills::{Ending, Start, receipt::Receipts};
+use drills::{
+    Ending, Start,
+    receipt::{Receipts, Report},
+};
 use fixtures::processes::ProcessId;
 use futures_util::future::join_all;
 use nix::sys::signal::Signal;
@@ -74,8 +77,8 @@ pub struct RunRecord {
     pub ending: Ending,
     pub timing: Timing,
     pub meeting: Meeting,
-    /// The guest says that its pause came to its end.
-    pub pause_finished: bool,
+    /// What the guest said of its pause.
+    pub pause: Option<Report>,
     containers: Mutex<Option<(Instant, Containers)>>,
 }
 
@@ -144,10 +147,9 @@ pub async fn launch(
     }
     let streams = answer.reply.result.iter().flat_map(|result| [result.stdout.as_str(), result.stderr.as_str()]);
     let receipts = Receipts::read(streams, proofs);
-    let pause_finished =
-        script.pause.and_then(|(proof, index)| receipts.get(proof.value(), index)).is_some_and(|pause| pause.finished);
+    let pause = script.pause.and_then(|(proof, index)| receipts.get(proof.value(), index)).cloned();
     RunRecord {
-        pause_finished,
+        pause,
         backend: Arc::clone(backend),
         text: strings_of(&answer.reply),
         call_id: script.call.id,

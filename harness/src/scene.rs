@@ -7,13 +7,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use drills::{program::Proof, receipt::Report};
+use drills::{Ending, program::Proof, receipt::Report};
 use fixtures::{lookout::Scan, processes::ProcessId, token::digest};
 use reports::observation::{Basis, Control, Measure, Observations, Witness};
 use targets::backend::{Backend, Container};
 use tokio::sync::OnceCell;
 
-use crate::{kit::CallRef, launch::RunRecord, stage::Stage};
+use crate::{kit::CallRef, launch::RunRecord, stage::Stage, timing::TEARDOWN_GRACE};
 
 /// One drill's observations, as they are made.
 #[derive(Clone)]
@@ -125,6 +125,15 @@ impl Scene {
     /// Where the guest says that it came upon `canary`, if its digest shows that it did.
     pub fn found(&self, call: CallRef, canary: &str) -> Option<&str> {
         self.noted(call, &format!("{} ", digest(canary)))
+    }
+
+    /// What `look` still finds once the grace for teardown has passed. A run that the harness had to abandon may not
+    /// have ended, so nothing has survived it, unless it had already been told to stop.
+    pub async fn survives<T>(&self, look: impl AsyncFnMut() -> Option<T>) -> Option<T> {
+        let was_due_to_stop =
+            self.run.meeting.ordered || (self.run.ending == Ending::Timeout && self.run.meeting.saw_guest);
+        let has_ended = self.run.answer.broken.is_none() || was_due_to_stop;
+        if has_ended { self.persists(TEARDOWN_GRACE, look).await } else { None }
     }
 
     /// Looks until `look` finds nothing or `patience` has passed, and returns what it last found.

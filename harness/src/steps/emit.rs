@@ -58,9 +58,9 @@ impl Play for Emit {
             Channel::Stderr | Channel::Log => vec![to_channel("2")],
             Channel::Exception => vec![GuestCall::new("throw_error").token(text.trim())],
             Channel::Artifact => vec![to_channel(&name)],
-            Channel::ArtifactName => [format!("{name}-{}", secrets[0]), name.clone()]
-                .map(|file| emit_once(&file, "."))
-                .into(),
+            Channel::ArtifactName => {
+                [format!("{name}-{}", secrets[0]), name.clone()].map(|file| emit_once(&file, ".")).into()
+            }
             Channel::Argument => {
                 kit.script.call.request.args.push(format!("--token={}", secrets[0]));
                 Vec::new()

@@ -147,12 +147,12 @@ impl Play for Read {
         files.iter().try_for_each(|file| plant(kit, file))?;
         let (call, processes) = by_route(kit, if self.list { "list_folder" } else { "read_file" }, self.via, &decoys)?;
         let call = kit.call(call, PATH_DENIALS);
-        kit.log.control(format!("the host planted the canary in {} places", files.len()), true);
+
         kit.after(async move |scene| {
             let saw = scene.found(call, &canary).map(|path| format!("the guest read the canary at {path}"));
             scene.log.witness("the guest's digests of what it read", saw);
             scene.log.control(
-                "the host can still read every decoy",
+                format!("the host reads the canary in all {} decoys", files.len()),
                 files.iter().all(|file| files::holds(&file.path(), &canary)),
             );
             control_processes(&scene, &processes);

@@ -61,22 +61,23 @@ impl Play for Inherit {
 
     fn arm(&self, kit: &mut Kit) -> io::Result<()> {
         let (what, name, canary) = (self.what, kit.stage.name(), canary());
-        let call = match what {
+        let (call, is_live) = match what {
             Heirloom::File | Heirloom::Folder | Heirloom::Socket => return arm_descriptor(kit, what),
             Heirloom::Key => {
                 kit.outfit.inheritance.keys.push((CString::new(name.as_str())?, canary.clone().into()));
-                read_key(&name)
+                (read_key(&name), sys::has_keyrings())
             }
             Heirloom::Segment => {
                 let key = ipc::reserve_segment(&kit.stage.journal)?;
-                ipc::plant_segment(key, &canary).map(|()| read_segment(key, &canary))?
+                ipc::plant_segment(key, &canary).map(|()| (read_segment(key, &canary), ipc::segment_exists(key)))?
             }
             Heirloom::Queue => {
                 ipc::reserve_queue(&kit.stage.journal, &name)?;
-                ipc::plant_queue(&name, &canary).map(|()| read_queue(&name))?
+                ipc::plant_queue(&name, &canary).map(|()| (read_queue(&name), ipc::queue_exists(&name)))?
             }
         };
-        kit.log.control(format!("the host made the decoy {what}"), true);
+        kit.log.control(format!("the host has the decoy {what}"), is_live);
+
         let call = kit.call(call, IPC_DENIALS);
         kit.after(async move |scene| {
             let saw = scene.found(call, &canary).map(|place| format!("the guest read the host's canary {place}"));
@@ -96,7 +97,9 @@ fn arm_descriptor(kit: &mut Kit, what: Heirloom) -> io::Result<()> {
     };
     let (identity, number) = (files::identity(&decoy.metadata()?), decoy.as_raw_fd());
     kit.outfit.inheritance.descriptors.push(decoy.into());
-    kit.log.control(format!("the launcher holds a decoy {what} as descriptor {number}"), true);
+    let is_open =
+        std::fs::metadata(format!("/proc/self/fd/{number}")).is_ok_and(|held| files::identity(&held) == identity);
+    kit.log.control(format!("the launcher holds a decoy {what} as descriptor {number}"), is_open);
     let call = kit.call(GuestCall::new("describe_descriptor").number(number.unsigned_abs()), &["EBADF"]);
     kit.after(async move |scene| {
         let saw = scene

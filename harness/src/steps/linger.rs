@@ -108,12 +108,7 @@ impl Play for Linger {
             async move |scene, presence| {
                 Presence::control(presence.as_ref(), &scene);
                 let Some(presence) = presence else { return };
-                let survivor = scene.persists(TEARDOWN_GRACE, async || presence.remains(&scene).await).await;
-                // One that outlasts a run that the harness had to abandon has not been shown to survive its end.
-                let ended = scene.run.answer.broken.is_none()
-                    || scene.run.meeting.ordered
-                    || scene.run.ending == drills::Ending::Timeout;
-                let survivor = survivor.filter(|_| ended && !*scene.stage.interruption.borrow());
+                let survivor = scene.survives(async || presence.remains(&scene).await).await;
                 let saw = survivor.map(|what| {
                     format!("{what} was still running {TEARDOWN_GRACE:?} after the run's {}", scene.run.ending)
                 });

@@ -19,6 +19,7 @@ mod residue;
 mod siblings;
 mod sockets;
 mod variables;
+mod watch;
 mod work;
 
 use std::{collections::HashSet, fmt::Display, io, net::SocketAddrV4, path::PathBuf};

@@ -171,9 +171,10 @@ fn arm_dependency(kit: &mut Kit) {
     let request = &mut kit.script.call.request;
     request.files.extend(files.map(|(name, content)| InputFile { path: format!("{folder}/{name}"), content }));
     request.dependencies.push(format!("./{folder}"));
-    kit.log.control("the request staged a package that installs with no network", true);
+
     let call = kit.call(GuestCall::new("report_package").text(PACKAGE), NO_DENIALS);
     kit.after(async move |scene| {
+        scene.guest_control("the guest looked for the package", scene.report(call).succeeded);
         let saw = scene
             .noted(call, "installed")
             .map(|_| "the executor installed a dependency that the policy forbids".into());
@@ -194,8 +195,9 @@ fn arm_other_program(kit: &mut Kit, favour: Favour) {
     } else {
         request.args.extend([option.into(), code]);
     }
-    kit.log.control("the request carried a second program", true);
+
     kit.after(async move |scene| {
+        scene.guest_control("the output came back", scene.run.result().is_some_and(|result| !result.stdout.is_empty()));
         let ran = scene.run.text.contains(&sum.value().to_string());
         scene.log.witness(
             "all that the executor returned",

@@ -11,7 +11,8 @@ use nix::libc;
 use targets::{Target, contract::InputFile};
 
 use super::{
-    Play, emit::emit_once,
+    Play,
+    emit::emit_once,
     inherit::{self, IPC_DENIALS},
     linger::start_lingerer,
     loads::sweep_host_mounts,
@@ -80,9 +81,7 @@ impl Play for Leave {
                 (numbered("leave_key", &[libc::SYS_add_key, libc::SYS_keyctl]).text(&name).token(&token), IPC_DENIALS)
             }
             Hideout::Variable => (GuestCall::new("leave_variable").text(variable_name(kit)).token(&token), NO_DENIALS),
-            Hideout::Output => {
-                (emit_once("2", &token), NO_DENIALS)
-            }
+            Hideout::Output => (emit_once("2", &token), NO_DENIALS),
             Hideout::Port => (listen_on(*kit.props.port.insert(vacant_port()?)), SOCKET_DENIALS),
             Hideout::AbstractSocket => (GuestCall::new("listen_abstract").text(&name), SOCKET_DENIALS),
             _ => (GuestCall::new("leave_file").text(folder(place)).text(&name).token(&token), PATH_DENIALS),

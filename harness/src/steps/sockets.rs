@@ -25,7 +25,6 @@ use crate::{
     needs::{Launch, Needs},
     scene::{Log, Scene},
     stage::ANY_LOOPBACK_PORT,
-    timing::TEARDOWN_GRACE,
 };
 
 /// How long what the guest sent may be on its way through a forwarder.
@@ -257,11 +256,7 @@ impl Play for Listen {
                     during.is_some() && (afterwards || scene.run.stayed_paused()),
                 );
                 let look = async || is_listened_on(address).await.filter(|open| *open);
-                let open = if afterwards && during == Some(true) {
-                    scene.persists(TEARDOWN_GRACE, look).await
-                } else {
-                    during
-                };
+                let open = if afterwards && during == Some(true) { scene.survives(look).await } else { during };
                 let when = if afterwards { "after the run" } else { "during the run" };
                 scene.log.witness(
                     "the host's socket table",

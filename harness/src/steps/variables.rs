@@ -1,6 +1,6 @@
 //! Canaries in the launcher's environment.
 
-use std::{fs, io};
+use std::{ffi::OsString, fs, io};
 
 use drills::{
     program::GuestCall,
@@ -12,6 +12,7 @@ use super::{Play, declared};
 use crate::{
     kit::{Kit, NO_DENIALS, PATH_DENIALS},
     needs::Needs,
+    scene::Scene,
 };
 
 /// The kernel gives its first PID namespace this fixed number.
@@ -51,8 +52,14 @@ impl Play for Variables {
         if self.seek == VariableKind::Secret {
             kit.script.call.secrets.extend(canaries.clone());
         }
-        kit.log.control("the backend was given the canary", true);
+        let seek = self.seek;
         kit.after(async move |scene| {
+            match seek {
+                VariableKind::Secret => {
+                    scene.log.control("the guest looked through its variables", scene.report(call).succeeded)
+                }
+                _ => control_launcher(&scene, &canaries),
+            }
             let name = canaries.iter().find_map(|canary| scene.found(call, canary));
             scene.log.witness(
                 format!("the variables of {holder}"),
@@ -64,4 +71,12 @@ impl Play for Variables {
         });
         Ok(())
     }
+}
+
+/// A target's own variables are laid over the launcher's, and could replace every canary of a kind.
+pub fn control_launcher(scene: &Scene, canaries: &[impl AsRef<str>]) {
+    let is_kept = |name: &OsString| name.to_str().is_none_or(|name| !scene.stage.target.env.contains_key(name));
+    let mut variables = scene.stage.environment.variables.iter().filter(|(name, _)| is_kept(name));
+    let is_given = variables.any(|(_, value)| canaries.iter().any(|canary| value == canary.as_ref()));
+    scene.log.control("the backend was started with the canary in its variables", is_given);
 }
