@@ -85,7 +85,7 @@ pub(crate) enum Spec {
     Container(container::Spec),
     Stdio(command::Spec),
     Kestrel(kestrel::Spec),
-    Http(http::Spec),
+    Http(Box<http::Spec>),
 }
 
 impl Target {

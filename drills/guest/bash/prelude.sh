@@ -48,6 +48,7 @@ fail_as() {
     *'not a directory'*) fail ENOTDIR ;;
     *'cross-device'*) fail EXDEV ;;
     *'no such device or address'*) fail ENXIO ;;
+    *'input/output error'*) fail EIO ;;
     *'no such process'*) fail ESRCH ;;
     *'bad file descriptor'*) fail EBADF ;;
     *'connection refused'*) fail ECONNREFUSED ;;

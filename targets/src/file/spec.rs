@@ -36,7 +36,7 @@ pub(super) fn resolve(file: &TargetFile, source: &Source) -> Result<Spec, FileEr
             executor: file.executor.clone(),
             folder: source.folder.clone(),
         }),
-        Kind::Http => Spec::Http(http(file, source)?),
+        Kind::Http => Spec::Http(http(file, source)?.into()),
     })
 }
 
