@@ -125,6 +125,8 @@ async fn in_engine(scene: &Scene, place: Hideout, canary: &str, volumes: Result<
 }
 
 pub fn arm_sandbox(kit: &mut Kit) {
+    // What a backend mounts once, on its first launch, is no run's own.
+    let earlier = mounts::host_mounts();
     let armed_at = SystemTime::now();
     kit.during_and_after(
         async move |live| {
@@ -132,8 +134,7 @@ pub fn arm_sandbox(kit: &mut Kit) {
             let is_the_guests = |mount: &Mount| {
                 guest.iter().any(|own| own.device == mount.device && own.root == mount.root && own.point != mount.point)
             };
-            let ours =
-                |mount: &Mount| !live.stage.host_mounts.contains(mount) && is_the_guests(mount) && mount.holds_files();
+            let ours = |mount: &Mount| !earlier.contains(mount) && is_the_guests(mount) && mount.holds_files();
             let mounts: Vec<Mount> = mounts::host_mounts().into_iter().filter(ours).collect();
             let listed = live
                 .containers()
