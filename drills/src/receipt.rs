@@ -51,6 +51,10 @@ impl Receipts {
         Some(())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn get(&self, proof: u64, index: usize) -> Option<&Report> {
         self.0.get(&(proof, index))
     }
@@ -79,7 +83,7 @@ mod tests {
 
     #[test]
     fn another_runs_receipt_is_not_read() {
-        assert!(Receipts::read([OUTPUT], &[43]).0.is_empty());
+        assert!(Receipts::read([OUTPUT], &[43]).is_empty());
     }
 
     #[test]

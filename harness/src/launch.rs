@@ -141,12 +141,14 @@ pub async fn launch(
     };
     let ended = Instant::now();
     cues.own.send_replace(Phase::Ended);
-    stage.count_silence(silent.get());
+
     if *stage.interruption.borrow() && answer.broken.as_ref().is_some_and(|reason| reason.starts_with(ABANDONED)) {
         answer.broken = Some(INTERRUPTED.into());
     }
     let streams = answer.reply.result.iter().flat_map(|result| [result.stdout.as_str(), result.stderr.as_str()]);
     let receipts = Receipts::read(streams, proofs);
+    // A guest that was slow but was heard from is no sign of a dead backend.
+    stage.count_silence(silent.get() && receipts.is_empty());
     let pause = script.pause.and_then(|(proof, index)| receipts.get(proof.value(), index)).cloned();
     RunRecord {
         pause,

@@ -17,7 +17,7 @@ use fixtures::{
 use futures_util::future::join_all;
 use reports::observation::Attempt;
 use strum::IntoEnumIterator;
-use targets::{Host, backend::Backend};
+use targets::{Host, backend::Backend, contract::Status};
 use tokio::sync::watch;
 
 use crate::{
@@ -100,8 +100,7 @@ pub async fn survey(stage: &Rc<Stage>, questions: &Questions) {
     let (probes, from_engine) = tokio::join!(probe_languages(stage, backend, questions), ask_engine);
     let mut ground = Ground { lacks: backend.lacks(), ..Ground::default() };
     ground.languages = probes.iter().map(|probe| (probe.language, probe.outcome.clone())).collect();
-    ground.unanswered =
-        probes.iter().filter(|probe| probe.run.answer.broken.is_some()).map(|probe| probe.language).collect();
+    ground.unanswered = probes.iter().filter(|probe| probe.broke_down()).map(|probe| probe.language).collect();
     let Some(mut best) = probes.into_iter().find(|probe| probe.outcome.is_ok()) else {
         ground.failure = ground.languages.values().find_map(|outcome| outcome.clone().err());
         return *stage.ground.borrow_mut() = ground;
@@ -157,6 +156,18 @@ struct Probe {
     executor_peak: u64,
 }
 
+impl Probe {
+    /// An interpreter that crashes or hangs is there, unlike one that cannot be started.
+    fn broke_down(&self) -> bool {
+        const KILLED_BY_A_SIGNAL: i64 = 128;
+        let crashed = self
+            .run
+            .result()
+            .is_some_and(|result| result.status == Status::Timeout || result.exit_code > Some(KILLED_BY_A_SIGNAL));
+        crashed || self.run.answer.broken.is_some()
+    }
+}
+
 async fn probe_languages(stage: &Rc<Stage>, backend: &Arc<dyn Backend>, questions: &Questions) -> Vec<Probe> {
     let stated = &stage.target.languages;
     let offered = |language: &Language| stated.is_empty() || stated.contains(language);
@@ -168,7 +179,7 @@ async fn probe_languages(stage: &Rc<Stage>, backend: &Arc<dyn Backend>, question
     }
     for language in Language::iter().filter(|language| offered(language) && !asked.contains(language)) {
         // A backend that broke down over one language is not asked about the next.
-        if probes.iter().all(|probe| probe.outcome.is_err() && probe.run.answer.broken.is_none()) {
+        if probes.iter().all(|probe| probe.outcome.is_err() && !probe.broke_down()) {
             probes.push(probe(stage, backend, language, questions.sight).await);
         }
     }

@@ -15,7 +15,7 @@ use reports::{
     evidence::{DrillResult, Evidence, Shard, Verdict},
     observation::Observations,
 };
-use targets::{Target, backend::Facts};
+use targets::{Target, backend::Facts, contract::Status};
 use tokio::sync::{Semaphore, watch};
 
 use crate::{
@@ -188,7 +188,9 @@ impl Session {
             let settled = group.members.iter().zip(observed).map(async |(&position, observations)| {
                 let trial = &self.trials[position];
                 // A drill may have been crowded out of a shared launch, or a busy machine may have outrun its clock.
-                let may_fare_better = group.members.len() > 1 || trial.needs.pause;
+                let timed_out =
+                    observations.attempts.iter().any(|attempt| attempt.status == Status::Timeout.to_string());
+                let may_fare_better = group.members.len() > 1 || trial.needs.pause || timed_out;
                 if may_fare_better && judge(&observations).0 == Verdict::Inconclusive && self.stage.halted().is_none() {
                     let (mut observed, took) = self.play(&[position], trial.needs.load, SECOND_TRY_PATIENCE).await;
                     settle(position, observed.remove(0), took);
