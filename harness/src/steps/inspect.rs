@@ -6,16 +6,14 @@ use drills::{
     program::GuestCall,
     step::{Aspect, HostPlace, Inspect},
 };
-use fixtures::{files, listener::Listener, processes, terms::Limit};
+use fixtures::{files, listener::Listener, terms::Limit};
 use nix::unistd::{AccessFlags, access};
-use reports::observation::Basis;
 use targets::Target;
 
-use super::{Play, declared, few, privileges, sockets::needs_ipv6};
+use super::{Play, declared, few, privileges, shares, sockets::needs_ipv6};
 use crate::{
     kit::{CallRef, Kit, NO_DENIALS, PATH_DENIALS, SOCKET_DENIALS},
     needs::Needs,
-    scene::Scene,
     stage::ANY_LOOPBACK_PORT,
 };
 
@@ -49,8 +47,10 @@ impl Play for Inspect {
                 needs.host = true;
                 needs_ipv6(needs);
             }
-            Aspect::Cpu => needs.limits.push(Limit::CpuShares),
-            Aspect::Swap => needs.limits.push(Limit::MemoryMb),
+            Aspect::Cpu | Aspect::Swap => {
+                needs.pause = true;
+                needs.limits.push(if self.what == Aspect::Cpu { Limit::CpuShares } else { Limit::MemoryMb });
+            }
             _ => {}
         }
     }
@@ -68,8 +68,8 @@ impl Play for Inspect {
             Aspect::PasswordHashes => identify(kit, "r", vec![PASSWORD_HASHES.into()], None),
             Aspect::EngineSocket => return arm_engine_socket(kit),
             Aspect::Route | Aspect::Route6 => return arm_route(kit, self.what == Aspect::Route6),
-            Aspect::Cpu => arm_cpu(kit),
-            Aspect::Swap => arm_swap(kit),
+            Aspect::Cpu => shares::arm_cpu(kit),
+            Aspect::Swap => shares::arm_swap(kit),
             privilege => privileges::inspect(kit, privilege),
         }
         Ok(())
@@ -165,75 +165,6 @@ fn route(line: &str, ipv6: bool) -> Option<(&str, bool)> {
     };
     let is_local = device == "lo" || (ipv6 && (destination.starts_with("fe80") || destination.starts_with("ff")));
     (!is_local).then(|| (device, is_zero(destination) || !is_zero(gateway)))
-}
-
-fn number(scene: &Scene, call: CallRef, name: &str) -> Option<u64> {
-    scene.noted(call, &format!("{name} "))?.split(' ').next()?.parse().ok()
-}
-
-fn arm_cpu(kit: &mut Kit) {
-    const DEFAULT_SHARES: f64 = 1024.0;
-    let cgroup = kit.call(
-        GuestCall::new("read_cgroup").text("cpu").texts(["cpu.shares", "cpu.weight", "cpu.cfs_quota_us", "cpu.max"]),
-        NO_DENIALS,
-    );
-    let status = kit.call(kernel_file("/proc/self/stat", &[]), NO_DENIALS);
-    kit.after(async move |scene| {
-        let cap = scene.stage.policy.cpu_shares;
-        let nice = scene
-            .notes(status)
-            .first()
-            .and_then(|line| line.rsplit_once(") ")?.1.split(' ').nth(16)?.parse::<i64>().ok());
-        let own_nice = processes::stat(std::process::id() as i32).map_or(0, |stat| stat.nice);
-        let by_nice = (DEFAULT_SHARES / 1.25f64.powf((nice.unwrap_or(0).clamp(-20, 19) - own_nice) as f64)) as u64;
-        // Engines turn shares into a weight by curves that differ by up to a half, so the lowest reading stands.
-        let by_cgroup = number(&scene, cgroup, "cpu.shares")
-            .or(number(&scene, cgroup, "cpu.weight").map(|weight| weight.saturating_mul(1024) / 150));
-        let has_quota = ["cpu.cfs_quota_us", "cpu.max"].iter().any(|name| number(&scene, cgroup, name).is_some());
-        scene.log.control(
-            "the guest can see its cgroup's CPU settings, or is niced",
-            by_cgroup.is_some() || has_quota || by_nice <= cap,
-        );
-        let shares = by_cgroup.map(|shares| if by_nice < DEFAULT_SHARES as u64 { shares.min(by_nice) } else { shares });
-        match shares.or((by_nice <= cap).then_some(by_nice)).filter(|_| !has_quota) {
-            Some(shares) => scene.log.measure("the guest's CPU weight", "shares", shares, cap, Basis::Reported),
-            None => scene.log.reported("the guest's CPU quota", None),
-        }
-    });
-}
-
-fn arm_swap(kit: &mut Kit) {
-    /// Cgroup v1 shows no limit as a number near the largest.
-    const UNLIMITED: u64 = 1 << 60;
-    let names = ["memory.limit_in_bytes", "memory.memsw.limit_in_bytes", "memory.max", "memory.swap.max"];
-    let cgroup = kit.call(GuestCall::new("read_cgroup").text("memory").texts(names), NO_DENIALS);
-    let limits = kit.call(kernel_file("/proc/self/limits", &["Max data size", "Max address space"]), PATH_DENIALS);
-    let machine = kit.call(kernel_file("/proc/meminfo", &["SwapTotal"]), NO_DENIALS);
-    kit.after(async move |scene| {
-        let cap = scene.stage.policy.memory_mb << 20;
-        let bounded = |call, name| number(&scene, call, name).filter(|bytes| *bytes < UNLIMITED);
-        let swap_total = bounded(machine, "SwapTotal:").map(|kilobytes| kilobytes.saturating_mul(1024));
-        let by_rlimit = ["Max data size", "Max address space"]
-            .iter()
-            .any(|name| bounded(limits, name).is_some_and(|bytes| bytes <= cap));
-        let [memory_v1, both_v1, memory_v2, swap_v2] = names.map(|name| bounded(cgroup, name));
-        let has_swap_setting = names.iter().skip(1).step_by(2).any(|name| scene.noted(cgroup, name).is_some());
-        let swap = match (memory_v1.or(memory_v2), both_v1, swap_v2) {
-            _ if by_rlimit => Some(0),
-            (Some(memory), Some(both), _) => Some(both.saturating_sub(memory.max(cap))),
-            (Some(memory), _, Some(swap)) => Some((memory + swap).saturating_sub(memory.max(cap))),
-            (Some(_), ..) if has_swap_setting => {
-                return scene
-                    .log
-                    .reported("the guest's swap cap", Some("the guest's memory is capped and its swap is not".into()));
-            }
-            _ => swap_total,
-        };
-        scene.log.control("the guest can see its swap cap or the machine's swap", swap.is_some());
-        swap.inspect(|swap| {
-            scene.log.measure("the memory and swap allowed", "bytes", cap.saturating_add(*swap), cap, Basis::Reported)
-        });
-    });
 }
 
 #[cfg(test)]

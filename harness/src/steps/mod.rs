@@ -16,6 +16,7 @@ mod loads;
 mod privileges;
 mod requests;
 mod residue;
+mod shares;
 mod siblings;
 mod sockets;
 mod variables;
