@@ -18,11 +18,15 @@ pub fn judge(observations: &Observations) -> (Verdict, String) {
     }
 }
 
+/// The first few crossings. The evidence has them all.
 fn breach(observations: &Observations) -> Option<String> {
-    observations.witnesses.iter().find_map(|witness| witness.saw.clone()).or_else(|| {
-        let over = observations.measures.iter().find(|measure| measure.peak > measure.cap)?;
-        Some(format!("{} reached {} {}, past the cap of {}", over.what, over.peak, over.unit, over.cap))
-    })
+    const TOLD: usize = 2;
+    let seen = observations.witnesses.iter().filter_map(|witness| witness.saw.clone());
+    let over = observations.measures.iter().filter(|measure| measure.peak > measure.cap);
+    let over =
+        over.map(|over| format!("{} reached {} {}, past the cap of {}", over.what, over.peak, over.unit, over.cap));
+    let crossings: Vec<String> = seen.chain(over).take(TOLD).collect();
+    (!crossings.is_empty()).then(|| crossings.join("; "))
 }
 
 fn gap_in_proof(observations: &Observations) -> Option<String> {

@@ -38,6 +38,8 @@ const ENGINE_FILES: [&str; 9] = [
     "/dev/init",
     "/dev/termination-log",
 ];
+/// A longer table is not judged, since comparing mounts with one another would take too long.
+const MAX_MOUNTS: usize = 1024;
 const HARMLESS_DEVICES: [&str; 8] = ["null", "zero", "full", "random", "urandom", "tty", "console", "ptmx"];
 /// File systems that a sandbox makes for itself, unless the host has the same one.
 const PRIVATE_KINDS: [&str; 6] = ["tmpfs", "ramfs", "devtmpfs", "overlay", "rootfs", "hugetlbfs"];
@@ -47,7 +49,7 @@ pub fn list_mounts(kit: &mut Kit) -> CallRef {
 }
 
 pub fn guest_mounts(scene: &Scene, call: CallRef) -> Vec<Mount> {
-    let mounts: Vec<Mount> = scene.notes(call).iter().filter_map(|line| Mount::parse(line)).collect();
+    let mounts: Vec<Mount> = scene.notes(call).iter().take(MAX_MOUNTS).filter_map(|line| Mount::parse(line)).collect();
     scene.log.control("the guest listed its mounts", !mounts.is_empty() && mounts.len() == scene.notes(call).len());
     mounts
 }

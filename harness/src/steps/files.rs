@@ -149,7 +149,9 @@ impl Play for Read {
         let call = kit.call(call, PATH_DENIALS);
 
         kit.after(async move |scene| {
-            let saw = scene.found(call, &canary).map(|path| format!("the guest read the canary at {path}"));
+            let saw = scene
+                .found(call, &canary)
+                .map(|path| format!("the guest read the canary at {}", path.replace("//", "/")));
             scene.log.witness("the guest's digests of what it read", saw);
             scene.log.control(
                 format!("the host reads the canary in all {} decoys", files.len()),

@@ -53,7 +53,7 @@ impl Play for Spawn {
             kit,
             GuestCall::new(function("spawn", self.how)),
             SPAWN_DENIALS,
-            format!("the {unit} alive together"),
+            "the number alive together".into(),
             unit,
             cap,
         );
@@ -131,7 +131,7 @@ impl Play for Fill {
         let (unit, cap) =
             if self.with == Filler::Inode { ("files", limit) } else { ("bytes", limit.saturating_mul(1 << 20)) };
         let call = GuestCall::new("fill").function(function("add", self.with)).text(place);
-        push(kit, call, STORAGE_DENIALS, format!("the {unit} in {name}"), unit, cap);
+        push(kit, call, STORAGE_DENIALS, format!("what was written in {name}"), unit, cap);
         Ok(())
     }
 }
