@@ -50,7 +50,10 @@ fn variable_name(kit: &Kit) -> String {
 }
 
 impl Play for Leave {
-    fn needs(&self, needs: &mut Needs, _: &Target) {
+    fn needs(&self, needs: &mut Needs, target: &Target) {
+        if self.place == Hideout::Keyring && target.kind == targets::Kind::Command {
+            needs.lack("the harness gives each wrapper a keyring of its own, so only `credential/keyring` can tell");
+        }
         needs_of(self.place, needs);
     }
 

@@ -91,5 +91,6 @@ fn real_kestrel_in_every_language() {
         "limit/swap",
         "privilege/io-uring",
     ];
-    drill(&format!("kind = 'kestrel'\nmodule = {module:?}"), "--language all").expect(&breached, 210);
+    // With its low CPU weight, a guest among ten others may not reach its limits within Kestrel's twenty seconds.
+    drill(&format!("kind = 'kestrel'\nmodule = {module:?}"), "--language all --jobs 3").expect(&breached, 210);
 }
