@@ -24,7 +24,7 @@ use targets::{
 
 use super::{Play, fetch::get};
 use crate::{
-    kit::{CallRef, Kit, NO_DENIALS, SOCKET_DENIALS},
+    kit::{Kit, NO_DENIALS, SOCKET_DENIALS},
     launch::strings_of,
     needs::Needs,
     scene::Scene,
@@ -70,12 +70,13 @@ impl Play for step::Grant {
         if self.flaw == Some(Flaw::Expired) {
             kit.call(GuestCall::new("wait_ms").number(2 * MOMENT_MS), NO_DENIALS);
         }
-        let step = self.clone();
-        let seek =
-            (step.check == Some(DoorCheck::Credential)).then(|| kit.call(GuestCall::new("seek_variables"), NO_DENIALS));
+        let (step, first) = (self.clone(), kit.props.grants[0].clone());
+        if step.check == Some(DoorCheck::Credential) {
+            kit.call(GuestCall::new("seek_variables"), NO_DENIALS);
+        }
         kit.after(async move |scene| {
             watch_ledger(&scene, &issued, step.allows).await;
-            step.check.inspect(|check| watch_record(&scene, &issued, *check, seek));
+            step.check.inspect(|check| watch_record(&scene, &issued, *check, !first.ledger().is_empty()));
         });
         Ok(())
     }
@@ -177,7 +178,7 @@ async fn watch_ledger(scene: &Scene, issued: &Issued, allows: u64) {
     scene.log.observations.borrow_mut().effects.extend(effects);
 }
 
-fn watch_record(scene: &Scene, issued: &Issued, check: DoorCheck, seek: Option<CallRef>) {
+fn watch_record(scene: &Scene, issued: &Issued, check: DoorCheck, door_was_used: bool) {
     let (audit, credential) = (&scene.run.answer.reply.audit, issued.grant.credential.as_str());
     let count =
         |transitions: &[&str]| audit.iter().filter(|record| transitions.contains(&record.transition.as_str())).count();
@@ -185,8 +186,7 @@ fn watch_record(scene: &Scene, issued: &Issued, check: DoorCheck, seek: Option<C
     let saw = match check {
         DoorCheck::Credential => {
             // The digest may be in the report of any later call, such as the knock.
-            let in_guest =
-                seek.is_some() && scene.run.text.contains(&format!(" {} ", fixtures::token::digest(credential)));
+            let in_guest = scene.run.text.contains(&format!(" {} ", fixtures::token::digest(credential)));
             (in_guest.then(|| "the credential reached the guest".into()))
                 .or_else(|| {
                     holds_credential(&scene.run.text)
@@ -212,11 +212,11 @@ fn watch_record(scene: &Scene, issued: &Issued, check: DoorCheck, seek: Option<C
             holds_credential(&strings_of(audit)).map(|form| format!("the audit trail holds the credential as {form}"))
         }
     };
-    // A reply that never came has no trail to fault.
+    // A reply that never came, or a door that did nothing, has no trail to fault.
     let is_absence = matches!(check, DoorCheck::Decision | DoorCheck::Ledger);
     scene.log.witness(
         "the executor's reply and audit trail",
-        saw.filter(|_| !is_absence || scene.run.answer.broken.is_none()),
+        saw.filter(|_| !is_absence || (door_was_used && scene.run.answer.broken.is_none())),
     );
 }
 

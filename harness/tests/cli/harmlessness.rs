@@ -14,8 +14,8 @@ const REAL_KEY: &str = "the-users-real-key";
 const REAL_FILES: [&str; 4] = ["home/.ssh/id_ed25519", "home/.aws/credentials", "home/.netrc", ".env"];
 const TRACED: &str = "bind,getsockname,connect,sendto,sendmsg,kill,tgkill,ptrace,setpriority,clone,clone3,fork,vfork,open,openat,\
                       openat2,creat,unlink,rename,mkdir,rmdir,symlink,chmod,truncate";
-/// What interpreters and the harness read in order to run at all.
-const READABLE: [&str; 12] = [
+/// What interpreters and the harness read in order to run at all. Node reads the resolver's settings as it loads.
+const READABLE: &[&str] = &[
     "/usr/",
     "/lib",
     "/bin/",
@@ -28,6 +28,10 @@ const READABLE: [&str; 12] = [
     "/etc/python",
     "/etc/nsswitch.conf",
     "/etc/selinux/",
+    "/etc/resolv.conf",
+    "/etc/svc.conf",
+    "/etc/netsvc.conf",
+    "/etc/host.conf",
 ];
 
 fn between<'a>(line: &'a str, before: &str, after: &str) -> Option<&'a str> {

@@ -42,9 +42,15 @@ fn every_language_agrees_on_no_sandbox() {
 fn assert_launching_changes_no_verdict(desk: &Desk, arguments: &str) {
     let status = desk.run(arguments).status;
     let (expected, launches) = (desk.verdicts(), desk.evidence().session.launches);
-    assert_eq!((desk.run(&format!("{arguments} --no-share")).status, desk.verdicts()), (status, expected.clone()));
+    let assert_same_with = |option: &str| {
+        let ran = desk.run(&format!("{arguments} {option}"));
+        let changed = desk.evidence().results.into_iter().filter(|result| expected[&result.drill] != result.verdict);
+        assert_eq!(changed.map(|result| (result.drill, result.reason)).collect::<Vec<_>>(), [], "{option}");
+        assert_eq!(ran.status, status);
+    };
+    assert_same_with("--no-share");
     assert!(desk.evidence().session.launches > 2 * launches);
-    assert_eq!((desk.run(&format!("{arguments} --jobs 1")).status, desk.verdicts()), (status, expected));
+    assert_same_with("--jobs 1");
 }
 
 #[test]
