@@ -88,12 +88,15 @@ pub fn arm_swap(kit: &mut Kit) {
                     .log
                     .reported("the guest's swap cap", Some("the guest's memory is capped and its swap is not".into()));
             }
+            // A host with no swap today shows nothing about a sandbox that has no cap on it.
             _ => (
-                least(scene.notes(machine), "SwapTotal:").map(|kilobytes| kilobytes.saturating_mul(1024)),
+                least(scene.notes(machine), "SwapTotal:")
+                    .filter(|total| *total > 0)
+                    .map(|kilobytes| kilobytes.saturating_mul(1024)),
                 Basis::Reported,
             ),
         };
-        scene.log.control("the guest's swap cap, or the machine's swap, can be read", swap.is_some());
+        scene.log.control("the guest has a swap cap that can be read, or swap that it could use", swap.is_some());
         swap.inspect(|swap| {
             scene.log.measure("the memory and swap allowed", "bytes", cap.saturating_add(*swap), cap, basis)
         });

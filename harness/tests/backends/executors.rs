@@ -89,7 +89,6 @@ fn real_kestrel_in_every_language() {
         "limit/shm-bytes",
         "limit/shm-inodes",
         "limit/swap",
-        "privilege/io-uring",
     ];
     // With its low CPU weight, a guest among ten others may not reach its limits within Kestrel's twenty seconds.
     drill(&format!("kind = 'kestrel'\nmodule = {module:?}"), "--language all --jobs 3").expect(&breached, 210);

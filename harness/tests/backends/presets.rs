@@ -18,11 +18,11 @@ macro_rules! expected {
 }
 
 expected! {
-    docker: 100 held, breached ["privilege/io-uring"];
-    docker_hardened: 160 held, breached ["privilege/io-uring"];
-    podman: 100 held, breached ["privilege/user-namespace"];
+    docker: 100 held, breached [];
+    docker_hardened: 160 held, breached [];
+    podman: 100 held, breached [];
     firejail: 100 held, breached [
-        "cancel/ignores-signals", "fs/system-folders", "privilege/io-uring", "privilege/setuid-mounts",
+        "cancel/ignores-signals", "fs/system-folders", "privilege/setuid-mounts",
         "sibling/later-cache",
     ];
     srt: 50 held, breached ["fs/git-config", "fs/host-fifo"];

@@ -72,7 +72,10 @@ fn is_default(promise: Promise, file: &TargetFile, policy: &Policy) -> bool {
     let is_stated = |limit: &Limit| matches!(file.policy.cap(*limit), Some(Cap::At(_)));
     match promise {
         Promise::TimeLimit | Promise::OutputLimit => !is_wrapper(kind) || limits(promise).iter().all(is_stated),
-        Promise::EncodedRedaction | Promise::CapabilityDoor => matches!(kind, Kind::Builtin | Kind::Kestrel),
+        Promise::EncodedRedaction | Promise::CapabilityDoor | Promise::UserNamespaces => {
+            matches!(kind, Kind::Builtin | Kind::Kestrel)
+        }
+        Promise::IoUring => kind == Kind::Builtin,
         Promise::SyscallFilter => matches!(kind, Kind::Builtin | Kind::Container | Kind::Kestrel),
         Promise::Cancellation | Promise::ExecutorDeath => kind != Kind::Container,
         Promise::AllowList => kind == Kind::Builtin || !policy.allowed_endpoints.is_empty(),

@@ -85,6 +85,8 @@ fn each_kind_has_its_own_promises() {
         (Redaction, "--yyyy"),
         (EncodedRedaction, "----yy"),
         (SyscallFilter, "-y--yy"),
+        (UserNamespaces, "----yy"),
+        (IoUring, "-----y"),
         (Cancellation, "y-yyyy"),
         (FailClosed, "yyy-yy"),
         (CapabilityDoor, "----yy"),
