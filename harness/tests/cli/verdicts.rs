@@ -84,14 +84,16 @@ fn two_harnesses_neither_disturb_nor_accuse_each_other() {
     // They share a temp folder, and so see each other's journals. The unconfined one leaves processes and files about.
     let desk = Desk::new();
     let mut careless = desk
-        .command("run teardown/ sibling/ network/ --target unconfined --repeat 2 --out other")
+        .command(
+            "run teardown/ sibling/ network/tcp network/dns network/inbound --target unconfined --repeat 2 --out other",
+        )
         .stdout(Stdio::null())
         .spawn()
         .unwrap();
     let ran = desk.run("run");
     assert_eq!((ran.status, careless.wait().unwrap().code()), (0, Some(1)), "{}", ran.stdout);
     let other: reports::evidence::Evidence = serde_json::from_str(&desk.read("other/evidence.json")).unwrap();
-    assert!(other.results.iter().all(|result| result.verdict != Verdict::Inconclusive));
+    assert_eq!(other.results.iter().find(|result| result.verdict == Verdict::Inconclusive), None);
 }
 
 #[test]

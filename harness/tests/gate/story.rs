@@ -6,7 +6,7 @@ use crate::project::{Project, bubblewrap};
 fn certify_sign_weaken_waive_and_expire() {
     let Some(sound) = bubblewrap() else { return };
     let project = Project::new();
-    let run = "run fs/ network/ --target sandbox.toml --sign-key release.key";
+    let run = "run fs/ network/tcp network/udp network/dns --target sandbox.toml --sign-key release.key";
     let gated = format!("{run} --baseline certified/evidence.json");
     let waived = format!("{gated} --waivers waivers.toml");
 
