@@ -1,9 +1,9 @@
 // Finds the user's Kestrel and executor class, and works out what that version can do.
 
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { createRequire } from "node:module";
 import path from "node:path";
-import { pathToFileURL } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
 
 /** @typedef {Record<string, any>} Exports What a module exports. Kestrel's own types differ between versions. */
 
@@ -25,8 +25,12 @@ const LATER_LIMITS = { process_limit: "pidsLimit", workspace_limit: "workspaceSi
  */
 function resolve(name, folder) {
   const asPath = path.resolve(folder, name);
+  const importer = pathToFileURL(path.join(folder, "target.toml"));
   try {
-    return createRequire(path.join(folder, "target.toml")).resolve(existsSync(asPath) ? asPath : name);
+    // Only `require` takes a folder, and only `import` finds a package that exports nothing but ES modules.
+    return existsSync(asPath)
+      ? createRequire(importer).resolve(asPath)
+      : realpathSync(fileURLToPath(import.meta.resolve(name, importer)));
   } catch {
     throw new Error(`cannot find ${name} from ${folder}: install it there, or give its path in the target file`);
   }

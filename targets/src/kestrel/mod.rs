@@ -72,7 +72,8 @@ fn image(language: Language) -> &'static str {
 impl Kestrel {
     pub async fn start(spec: &Spec, target: &Target, launcher: Launcher) -> Result<Self, String> {
         let script = command::write_files(&launcher, BRIDGE)?.join(BRIDGE[0].0);
-        let words = vec!["node".into(), script.display().to_string()];
+        // The flag lets the bridge resolve packages from the user's folder instead of its own.
+        let words = vec!["node".into(), "--experimental-import-meta-resolve".into(), script.display().to_string()];
         let bridge = Stdio::start(&command::Spec { words, ..Default::default() }, launcher.clone())?;
         let load = json!({"id": "load", "op": "load", "module": spec.module, "executor": spec.executor, "folder": spec.folder});
         let reply = timeout(target.startup_timeout, bridge.ask("load", &load))

@@ -49,6 +49,19 @@ async fn a_call_reaches_the_executor_unchanged_and_what_the_version_lacks_is_nam
 }
 
 #[tokio::test]
+async fn an_installed_package_is_found_however_it_names_its_entry_file() {
+    for entry in [r#""main": "entry.js""#, r#""exports": "./entry.js""#, r#""exports": {"import": "./entry.js"}"#] {
+        let Some(bench) = bench() else { return };
+        let manifest =
+            format!(r#"{{"name": "@kestrel-agents/kestrel", "version": "9.8.7", "type": "module", {entry}}}"#);
+        bench.write("node_modules/@kestrel-agents/kestrel/package.json", &manifest);
+        bench.write("node_modules/@kestrel-agents/kestrel/entry.js", MODULE);
+        let backend = bench.start("kind = 'kestrel'\nexecutor = '@kestrel-agents/kestrel#Echo'").await;
+        assert!(backend.facts().await.versions.values().any(|version| version == "9.8.7"), "{entry}");
+    }
+}
+
+#[tokio::test]
 async fn cancelling_aborts_the_signal_and_the_whole_error_comes_back() {
     let Some(bench) = bench() else { return };
     let backend = bench.start("kind = 'kestrel'\nmodule = 'service.mjs'\nexecutor = './service.mjs#Waits'").await;
@@ -62,6 +75,7 @@ async fn a_kestrel_that_does_not_load_is_a_start_error() {
     bench.write("empty.mjs", "");
     for (keys, phrase) in [
         ("module = 'absent-package'", "cannot find absent-package"),
+        ("module = './absent.mjs'", "cannot find ./absent.mjs"),
         ("module = 'empty.mjs'", "does not export CodeExecutionService"),
         ("module = 'service.mjs'\nexecutor = 'empty.mjs#Mine'", "exports no class as 'Mine'"),
     ] {

@@ -34,7 +34,9 @@ impl Bench {
     }
 
     fn write(&self, name: &str, text: &str) -> &Self {
-        fs::write(self.folder.path().join(name), text).unwrap();
+        let file = self.folder.path().join(name);
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, text).unwrap();
         self
     }
 
