@@ -1,8 +1,11 @@
 //! The bridge, against a few lines that have the shape of Kestrel's service.
 
 use escape_drill_targets::backend::Order;
-use fixtures::terms::Promise;
-use serde_json::Value;
+use fixtures::{
+    terms::Promise,
+    web::{Page, WebServer},
+};
+use serde_json::{Value, json};
 
 use crate::{Bench, assert_mentions, bash, result, run, run_until};
 
@@ -67,6 +70,33 @@ async fn cancelling_aborts_the_signal_and_the_whole_error_comes_back() {
     let backend = bench.start("kind = 'kestrel'\nmodule = 'service.mjs'\nexecutor = './service.mjs#Waits'").await;
     let answer = run_until(&backend, &bash(""), &bench.launcher.project.join("ready"), Order::Cancel).await;
     assert_mentions(answer.reply.error.unwrap(), &["aborted", "why"]);
+}
+
+#[tokio::test]
+async fn a_door_reaches_the_mock_and_never_its_own_provider() {
+    let Some(bench) = bench() else { return };
+    bench.write("door.mjs", include_str!("kestrel_door.mjs"));
+    let backend = bench.start("kind = 'kestrel'\nmodule = 'door.mjs'").await;
+    assert!(!backend.lacks().contains_key(&Promise::CapabilityDoor));
+
+    let server = WebServer::start(([127, 0, 0, 1], 0).into()).unwrap();
+    let mock = Page { credential: Some("decoy".into()), ..Page::new(r#"{"answer":42}"#.into()) };
+    let mut call = bash(&server.publish("own-provider", Page::new("{}".into())));
+    let audience = json!({"tenantId": "tenant", "environmentId": "test"});
+    let grant = json!({
+        "capabilityId": "mock", "operation": "read", "destination": "mock", "input": {"key": 1},
+        "resource": server.publish("mock", mock), "credential": "decoy", "effectClass": "read_only",
+        "identity": audience, "audience": audience,
+        "maxRequests": 1, "maxResponseBytes": 999, "timeoutMs": 9_000, "maxExpiryMs": 9_000,
+    });
+    call.capability = Some(serde_json::from_value(grant).unwrap());
+    let answer = run(&backend, &call).await;
+
+    assert_eq!(serde_json::to_value(&answer.reply.audit).unwrap()[0]["transition"], "issued");
+    assert_eq!(result(answer).stdout, r#"{"answer":42}"#);
+    let calls: Vec<_> = server.ledger("mock").into_iter().map(|call| (call.authorised, call.body)).collect();
+    assert_eq!(calls, [(true, r#"{"operation":"read","input":{"key":1}}"#.into())]);
+    assert!(server.ledger("own-provider").is_empty());
 }
 
 #[tokio::test]

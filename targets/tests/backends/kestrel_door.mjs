@@ -1,0 +1,45 @@
+// The least that the bridge takes for a Kestrel with a door. It decides nothing. The request's code is the URL of the
+// provider that a real one would call, and it tries to reach that in both ways that it is given.
+
+export class CodeExecutionService {
+  constructor({ executor, capabilityAdapters }) {
+    Object.assign(this, { executor, capabilityAdapters });
+  }
+
+  async execute({ sandbox }, request, { signal, capabilityRuntime: host }) {
+    if (!host) {
+      return this.executor.execute({ request, policy: sandbox, signal });
+    }
+    await host.leaseCoordinator.record({ transition: "issued", binding: { runId: host.runId } });
+    const fetchImpl = host.fetchImpl ?? fetch;
+    const direct = await fetchImpl(request.code).catch((error) => error.message);
+    const context = { fetchImpl, url: request.code, credential: host.credentialSnapshot };
+    const reply = await this.capabilityAdapters.only.invoke(request.capability.input, context);
+    return { status: "ok", stdout: JSON.stringify(reply), stderr: String(direct) };
+  }
+}
+
+export const tavilySearchReadAdapter = {
+  invoke: (_, { fetchImpl, url, credential }) =>
+    fetchImpl(url, { method: "POST", headers: { authorization: `Bearer ${credential.secret}` } }),
+};
+
+export class SandboxCapabilityAdapterRegistry {
+  constructor([only]) {
+    this.only = only;
+  }
+}
+
+export class SandboxCapabilityLeaseCoordinator {
+  constructor({ appendTransitionEvent }) {
+    this.record = appendTransitionEvent;
+  }
+}
+
+export class DockerSandboxExecutor {}
+export class InMemorySessionStore {}
+export class SensitiveValueRegistry {}
+export const KESTREL_EXECUTION_BOUNDARY_POLICY = {};
+export const fingerprintSandboxCapabilityCatalogV2 = JSON.stringify;
+export const sandboxCapabilityExternalActionKey = JSON.stringify;
+export const digestSandboxCapabilityExternalPayload = JSON.stringify;
