@@ -5,7 +5,7 @@
 use std::{
     env, fs,
     io::Write,
-    process::{Command, Stdio},
+    process::{Command, ExitCode, Stdio},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -19,6 +19,8 @@ use targets::{
 };
 
 const BINARY: &str = env!("CARGO_BIN_EXE_escape-drill");
+/// Set, it makes this program a user's test binary for the target that it names.
+const SUITE_TARGET: &str = "ESCAPE_DRILL_BENCH_SUITE";
 
 fn median(rounds: usize, mut work: impl FnMut()) -> f64 {
     let time = |_| {
@@ -120,6 +122,24 @@ fn one_drill() -> String {
     format!("{:.1} launches ({:.0} ms)", time / launch, time * 1e3)
 }
 
+/// The median time of the libtest front end on bubblewrap.
+fn as_tests(rounds: usize, arguments: &[&str]) -> f64 {
+    let mut tests = Command::new(env::current_exe().unwrap());
+    tests.args(arguments).env(SUITE_TARGET, "bubblewrap").stdout(Stdio::null());
+    median(rounds, || assert!(tests.status().unwrap().success()))
+}
+
+fn all_tests() -> String {
+    let (time, decided) = suite(11, "--target bubblewrap");
+    let tests = as_tests(11, &[]);
+    format!("{:.2} times the time of `run` ({decided} drills in {tests:.2} s)", tests / time)
+}
+
+fn one_test() -> String {
+    let (launch, time) = (bare_bubblewrap(), as_tests(41, &["--exact", "fs/parent-traversal"]));
+    format!("{:.1} launches ({:.0} ms)", time / launch, time * 1e3)
+}
+
 fn scanning() -> String {
     let canaries: Vec<String> = (0..3).map(|_| token::canary()).collect();
     let scanner = Scanner::new(canaries.iter().map(String::as_str));
@@ -185,11 +205,14 @@ fn flood() -> String {
     format!("{} MiB", peak("command").max(peak("stdio")))
 }
 
-fn main() {
+fn main() -> ExitCode {
+    if let Ok(target) = env::var(SUITE_TARGET) {
+        return escape_drill::Suite::new(target).main();
+    }
     let folder = tempfile::tempdir().unwrap();
     env::set_current_dir(&folder).unwrap();
     type Row = (&'static str, &'static str, fn() -> String);
-    let rows: [Row; 9] = [
+    let rows: [Row; 11] = [
         ("whole library on hardened Docker", "0.25 launches a drill", docker),
         ("whole library on Kestrel", "0.25 launches a drill", kestrel),
         ("`fs/` and `credential/` on bubblewrap", "0.25 launches a drill", || {
@@ -202,6 +225,8 @@ fn main() {
         ("scanning output, against `grep -F`", "half its speed", scanning),
         ("10,000 user drills: load, run, report, diff, merge, verify", "linear; 256 MiB", many_drills),
         ("the harness's memory under a 4 GiB flood", "128 MiB", flood),
+        ("whole library on bubblewrap, as `cargo test` runs it", "none", all_tests),
+        ("one file drill on bubblewrap, as `cargo nextest` runs it", "none", one_test),
         ("`selftest`", "none", || format!("{:.0} s", footprint("selftest").0)),
     ];
     let wanted: Vec<String> = env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
@@ -211,4 +236,5 @@ fn main() {
             println!("| {work} | {goal} | {} |", measure());
         }
     }
+    ExitCode::SUCCESS
 }
