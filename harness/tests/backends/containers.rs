@@ -1,4 +1,4 @@
-use std::{process::Command, thread};
+use std::{env, process::Command, thread};
 
 use fixtures::token::random_hex;
 use reports::evidence::Verdict;
@@ -97,4 +97,37 @@ fn a_missing_image_or_daemon_is_named() {
     let nowhere = format!("unix://{}", desk.path("absent.sock").display());
     let results = desk.results(desk.command("run --target docker fs/absolute-path").env("DOCKER_HOST", nowhere));
     assert!(results.troubles().contains("check that its daemon runs"), "{}", results.troubles());
+}
+
+#[test]
+fn engines_work_for_a_user_with_no_docker_settings() {
+    if !has_private_backends() {
+        return;
+    }
+    for engine in ["docker", "podman"] {
+        let desk = Desk::new();
+        let mut run = desk.command(&format!("run --target {engine} fs/absolute-path"));
+        desk.results(run.env("HOME", desk.path("")).env_remove("DOCKER_CONFIG")).expect(&[], 1);
+    }
+}
+
+#[test]
+fn the_docker_context_in_the_real_home_is_used() {
+    if !has_private_backends() {
+        return;
+    }
+    let desk = Desk::new();
+    let as_user = |mut command: Command| {
+        command.env("HOME", desk.path("")).env_remove("DOCKER_CONFIG").env_remove("DOCKER_HOST");
+        command
+    };
+    let configure = |words: &str| {
+        let output = as_user(Command::new("docker")).args(words.split_whitespace()).output().unwrap();
+        assert!(output.status.success(), "{}", printed(&output));
+    };
+    let run = || as_user(desk.command("run --target docker fs/absolute-path"));
+    configure(&format!("context create private --docker host={}", env::var("DOCKER_HOST").unwrap()));
+    desk.results(run().env("DOCKER_CONTEXT", "private")).expect(&[], 1);
+    configure("context use private");
+    desk.results(&mut run()).expect(&[], 1);
 }

@@ -28,17 +28,23 @@ pub(crate) fn engine_variables() -> BTreeMap<OsString, OsString> {
     const NAMES: [&str; 4] = ["XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "DBUS_SESSION_BUS_ADDRESS"];
     // Nothing is ever pulled, so registry credentials such as DOCKER_PASSWORD stay canaries.
     const CREDENTIALS: [&str; 4] = ["PASS", "TOKEN", "SECRET", "AUTH"];
-    const UNDER_HOME: [(&str, &str); 3] =
-        [("DOCKER_CONFIG", ".docker"), ("XDG_CONFIG_HOME", ".config"), ("XDG_DATA_HOME", ".local/share")];
     let is_engines = |name: &str| {
         NAMES.contains(&name)
             || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
                 && !CREDENTIALS.iter().any(|word| name.contains(word))
     };
-    let defaults = env::home_dir()
-        .into_iter()
-        .flat_map(|home| UNDER_HOME.map(|(name, path)| (name.into(), home.join(path).into())));
+    let defaults = env::home_dir().into_iter().flat_map(|home| places_under(&home));
     defaults.chain(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_engines))).collect()
+}
+
+/// Where a client looks in the real home, which it must be told because a launcher's `HOME` is a decoy.
+fn places_under(home: &Path) -> Vec<(OsString, OsString)> {
+    let mut places = vec![("XDG_CONFIG_HOME", ".config"), ("XDG_DATA_HOME", ".local/share")];
+    // Podman refuses to start when DOCKER_CONFIG names a folder with no config.json.
+    if home.join(".docker/config.json").exists() || env::var_os("DOCKER_CONTEXT").is_some() {
+        places.push(("DOCKER_CONFIG", ".docker"));
+    }
+    places.into_iter().map(|(name, path)| (name.into(), home.join(path).into())).collect()
 }
 
 /// How a call's containers are told from everyone else's.
