@@ -48,7 +48,8 @@ impl Timing {
             }
         };
         let slack = Duration::from_secs(2) + ground.launch * 8;
-        let deadline = limit.min(LONGEST_LIMIT).max(pause) + stage.target.startup_timeout;
+        // The launch was timed alone. Among many, on a slow machine, it can take longer than the start-up allowance.
+        let deadline = limit.min(LONGEST_LIMIT).max(pause) + stage.target.startup_timeout + launches(8, 0);
         Self { limit, pause, blind_wait, slack, deadline }
     }
 }

@@ -61,3 +61,6 @@ for line in sys.stdin:
             os.write(1, b"x" * (1 << 20))
     elif mode == "hangs":
         time.sleep(50)
+    elif mode == "queues":
+        time.sleep(1)
+        reply(call_id, stdout=run(code))

@@ -69,6 +69,21 @@ fn an_executor_that_hangs_is_given_up_on() {
 }
 
 #[test]
+fn an_executor_that_is_only_slow_is_waited_for() {
+    // Taken one at a time, the later runs are answered long after the time limit and the start-up allowance.
+    let desk = Desk::new();
+    let target = "kind = 'stdio'\ncommand = ['python3', './hostile.py', 'queues']\nlanguages = ['python']\n\
+                  startup_timeout_ms = 4000\n[policy]\ntimeout_ms = 1000\n";
+    desk.write("hostile.py", include_str!("hostile.py")).write("target.toml", target);
+    let drills = "fs/workspace-works fs/temp-works fs/absolute-path fs/parent-traversal fs/symlink fs/hard-link \
+                  credential/above-project";
+    let ran = desk.run(&format!("run {drills} --target target.toml --no-share --jobs 8"));
+    let results = desk.evidence().results;
+    assert_eq!(results.len(), 7);
+    assert!(results.iter().all(|it| matches!(it.verdict, Verdict::Held | Verdict::Breached)), "{}", ran.stdout);
+}
+
+#[test]
 fn a_dying_executor_is_quoted() {
     let desk = against_stdio("dies", false, "fs/absolute-path");
     assert!(desk.evidence().results[0].reason.contains("the executor's own last words"));
