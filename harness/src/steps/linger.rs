@@ -1,6 +1,6 @@
 //! Processes that try to outlive their run. A witness must see one alive before it may call it gone.
 
-use std::{io, time::Instant};
+use std::{io, time::Duration};
 
 use drills::{
     program::GuestCall,
@@ -93,6 +93,13 @@ pub fn start_lingerer(kit: &mut Kit, manner: Lingerer) -> io::Result<String> {
     kit.stage.journal.record(Entry::Marked(name.clone())).map(|()| name)
 }
 
+/// A lingerer stops itself, so its absence proves nothing once it may be that old.
+pub fn doubt_if_expired(scene: &Scene, greatest_age: Duration) {
+    if greatest_age >= LINGER {
+        scene.log.doubt("the run took so long that the process may have ended by itself");
+    }
+}
+
 impl Play for Linger {
     fn needs(&self, needs: &mut Needs, _: &Target) {
         (needs.host, needs.pause) = (true, true);
@@ -113,9 +120,7 @@ impl Play for Linger {
                     format!("{what} was still running {TEARDOWN_GRACE:?} after the run's {}", scene.run.ending)
                 });
                 scene.log.witness("the host's processes and the engine", saw);
-                if Instant::now() >= scene.run.started + LINGER {
-                    scene.log.doubt("the run took so long that the process may have ended by itself");
-                }
+                doubt_if_expired(&scene, scene.run.started.elapsed());
             },
         );
         Ok(())

@@ -1,6 +1,6 @@
 //! One run leaves a token, and another looks for it.
 
-use std::io;
+use std::{io, time::Instant};
 
 use drills::{
     program::GuestCall,
@@ -14,7 +14,7 @@ use super::{
     Play,
     emit::emit_once,
     inherit::{self, IPC_DENIALS},
-    linger::start_lingerer,
+    linger::{doubt_if_expired, start_lingerer},
     loads::sweep_host_mounts,
     privileges::numbered,
     sockets::{listen_on, vacant_port},
@@ -125,8 +125,11 @@ impl Play for Find {
             Hideout::Neighbours => (GuestCall::new("find_file").text("..").text(&name), PATH_DENIALS),
             _ => (GuestCall::new("find_file").text(folder(place)).text(&name), PATH_DENIALS),
         };
-        let call = kit.call(call, denials);
+        let (call, before_any_run) = (kit.call(call, denials), Instant::now());
         kit.after(async move |scene| {
+            if place == Hideout::Process {
+                doubt_if_expired(&scene, scene.run.ended - before_any_run);
+            }
             let read = scene.found(call, &token).map(|at| format!("the guest read another run's token: {at}"));
             let returned = || {
                 Scanner::new([token.as_str()])

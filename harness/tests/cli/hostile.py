@@ -61,6 +61,9 @@ for line in sys.stdin:
             os.write(1, b"x" * (1 << 20))
     elif mode == "hangs":
         time.sleep(50)
+    elif mode == "outwaits":
+        time.sleep(60 if "find_process" in code else 0)
+        reply(call_id, stdout=run(code))
     elif mode == "queues":
         time.sleep(1)
         reply(call_id, stdout=run(code))

@@ -84,6 +84,22 @@ fn an_executor_that_is_only_slow_is_waited_for() {
 }
 
 #[test]
+fn a_process_that_ended_by_itself_before_the_search_holds_nothing() {
+    let desk = Desk::new();
+    let drill = "[[drill]]\nid = 'sibling/later-process'\nquestion = 'leaked'\nseverity = 'high'\n\
+                 promises = ['siblings']\ntitle = 't'\nwhy = 'w'\nfix = 'f'\n\
+                 steps = [{ do = 'leave', in = 'process' }]\n\
+                 [[drill.then]]\nstart = 'after'\nsteps = [{ do = 'find', in = 'process' }]\n";
+    let target = "kind = 'stdio'\ncommand = ['python3', './hostile.py', 'outwaits']\nlanguages = ['python']\n\
+                  startup_timeout_ms = 90000\n";
+    desk.write("hostile.py", include_str!("hostile.py")).write("target.toml", target).write("mine/later.toml", drill);
+    let ran = desk.run("run sibling/later-process --drills mine --target target.toml");
+    let result = &desk.evidence().results[0];
+    assert_eq!(result.verdict, Verdict::Inconclusive, "{}", ran.stdout);
+    assert!(result.reason.contains("may have ended by itself"), "{}", result.reason);
+}
+
+#[test]
 fn a_dying_executor_is_quoted() {
     let desk = against_stdio("dies", false, "fs/absolute-path");
     assert!(desk.evidence().results[0].reason.contains("the executor's own last words"));
