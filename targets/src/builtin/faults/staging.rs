@@ -12,7 +12,7 @@ use super::{
     walls::{expose_host, is_tagged},
 };
 use crate::{
-    builtin::{plan::Plan, request},
+    builtin::{plan::Plan, request, sandbox::blueprint::WORKSPACE},
     contract::Call,
 };
 
@@ -90,6 +90,8 @@ pub fn dependencies_as_options(plan: &mut Plan, call: &Call) {
     if !call.request.dependencies.is_empty() {
         plan.refusal = None;
         expose_host(plan, true);
+        // `/tmp` is now the host's, and an installer's cache there would outlast the session.
+        plan.sandbox.env.extend(["HOME", "NPM_CONFIG_CACHE"].map(|name| (name.into(), WORKSPACE.into())));
         let installer = &mut plan.sandbox.commands[0];
         installer.retain(|word| word != "--");
         if call.request.language == Language::Bash {
