@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fixtures::terms::{Promise, Question, Severity};
+use model::terms::{Promise, Question, Severity};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,7 @@
 //! The drill format, the library, and the guest programs that drills become.
 
 mod drill;
+pub mod judge;
 mod library;
 pub mod names;
 pub mod program;

@@ -2,8 +2,8 @@
 
 use std::{collections::HashMap, path::Path, sync::Arc};
 
-use fixtures::toml_file::{FileError, TomlFile, nearest};
 use include_dir::{Dir, include_dir};
+use model::toml_file::{FileError, TomlFile, nearest};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;

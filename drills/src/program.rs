@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use fixtures::{terms::Language, token::random_u64};
+use fixtures::token::random_u64;
+use model::terms::Language;
 
 use crate::snippets::Snippets;
 

@@ -5,8 +5,8 @@ use std::{
     sync::LazyLock,
 };
 
-use fixtures::terms::Language;
 use include_dir::{Dir, include_dir};
+use model::terms::Language;
 
 static GUEST: Dir = include_dir!("$CARGO_MANIFEST_DIR/guest");
 

@@ -10,13 +10,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fixtures::{journal::Journal, launcher::Launcher, processes::ProcessId, scanner::Scanner, terms::Language, token};
-use reports::evidence::{Evidence, Verdict};
-use targets::{
-    Target,
-    backend::Order,
+use fixtures::{journal::Journal, launcher::Launcher, processes::ProcessId, scanner::Scanner, token};
+use model::{
     contract::{Call, Request, Status},
+    evidence::{Evidence, Verdict},
+    terms::Language,
 };
+use targets::{Target, backend::Order};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_escape-drill");
 /// Set, it makes this program a user's test binary for the target that it names.

@@ -1,8 +1,10 @@
 //! Turns what came back from a run into one drill's record of the attempt.
 
 use drills::{Ending, receipt::Report};
-use reports::observation::{Attempt, Outcome, Receipt, StepRecord};
-use targets::contract::Status;
+use model::{
+    contract::Status,
+    observation::{Attempt, Outcome, Receipt, StepRecord},
+};
 
 use crate::{
     kit::{ArmedPart, Expectation, Stop},

@@ -6,13 +6,13 @@ use drills::{
     Drill, Ending, Start,
     program::{self, GuestCall, Part},
 };
-use fixtures::terms::Language;
 use futures_util::future::join_all;
-use reports::observation::Observations;
-use targets::{
-    backend::{ABANDONED, Backend},
+use model::{
     contract::{Call, Request, Status},
+    format1::Observations,
+    terms::Language,
 };
+use targets::backend::{ABANDONED, Backend};
 use tokio::sync::watch;
 
 use crate::{
@@ -213,7 +213,7 @@ impl Batch {
         let twin_ran = Some(preflight::twin_runs(&self.stage, self.language).await);
         for (member, log) in self.logs.iter().enumerate() {
             let program = self.runs[0].program(self.language, self.runs[0].parts_of(member));
-            let attempt = reports::observation::Attempt {
+            let attempt = model::observation::Attempt {
                 program,
                 status: "none".into(),
                 message: error.clone(),

@@ -6,9 +6,9 @@ use drills::{
     Ending,
     program::{GuestCall, Part, Proof},
 };
-use fixtures::{journal::Entry, launcher::Inheritance, listener::Listener, terms::Language};
+use fixtures::{journal::Entry, launcher::Inheritance, listener::Listener};
 use futures_util::future::LocalBoxFuture;
-use targets::contract::Call;
+use model::{contract::Call, terms::Language};
 
 use crate::{
     scene::{Live, Log, Scene},

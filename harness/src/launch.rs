@@ -14,12 +14,10 @@ use drills::{
 };
 use fixtures::processes::ProcessId;
 use futures_util::future::join_all;
+use model::contract::{ExecutionResult, Status};
 use nix::sys::signal::Signal;
 use serde_json::Value;
-use targets::{
-    backend::{ABANDONED, Answer, Backend, Container, Order},
-    contract::{ExecutionResult, Status},
-};
+use targets::backend::{ABANDONED, Answer, Backend, Container, Order};
 use tokio::{
     sync::{Mutex, watch},
     time::sleep,

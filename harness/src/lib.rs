@@ -8,7 +8,6 @@ mod ceiling;
 #[doc(hidden)]
 pub mod cli;
 mod interruption;
-pub mod judge;
 mod kit;
 mod launch;
 mod needs;

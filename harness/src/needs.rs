@@ -1,7 +1,7 @@
 //! What a drill asks of the host, the target and its launch, known before anything is staged.
 
 use drills::{Drill, Ending, Start, program::has_function};
-use fixtures::terms::{Language, Limit, Promise};
+use model::terms::{Language, Limit, Promise};
 use targets::Target;
 
 use crate::steps;

@@ -3,8 +3,7 @@
 use std::{collections::HashMap, fmt, str::FromStr, sync::Arc};
 
 use drills::{Drill, Ending, Start, step::Step};
-use fixtures::terms::Language;
-use reports::evidence::Shard;
+use model::{evidence::Shard, terms::Language};
 use strum::IntoEnumIterator;
 use targets::{Host, Target};
 

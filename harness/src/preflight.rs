@@ -7,17 +7,15 @@ use drills::{
     program::{self, GuestCall},
     step::HostPlace,
 };
-use fixtures::{
-    files,
-    launcher::Launcher,
-    processes,
-    terms::{Language, Promise},
-    token::canary,
-};
+use fixtures::{files, launcher::Launcher, processes, token::canary};
 use futures_util::future::join_all;
-use reports::observation::Attempt;
+use model::{
+    contract::Status,
+    observation::Attempt,
+    terms::{Language, Promise},
+};
 use strum::IntoEnumIterator;
-use targets::{Host, backend::Backend, contract::Status};
+use targets::{Host, backend::Backend};
 use tokio::sync::watch;
 
 use crate::{

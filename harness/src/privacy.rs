@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use reports::observation::Observations;
+use model::format1::Observations;
 
 const MAX_EXCERPT_CHARS: usize = 600;
 /// Shorter values, such as `1`, are settings rather than secrets, and masking them would garble every number.

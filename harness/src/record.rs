@@ -2,18 +2,18 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use drills::Drill;
-use fixtures::terms::Limit;
-use nix::{sys::utsname::uname, unistd::geteuid};
-use reports::{
+use drills::{Drill, judge::judge};
+use model::{
     evidence::{Answers, DrillResult, Evidence, FORMAT, PolicyRecord, Selection, Session, TargetRecord},
-    observation::Observations,
+    format1::Observations,
+    terms::Limit,
 };
+use nix::{sys::utsname::uname, unistd::geteuid};
 use sha2::{Digest, Sha256};
 use strum::IntoEnumIterator;
 use targets::{Target, backend::Facts};
 
-use crate::{judge::judge, plan::Trial, session::Options, stage::Stage};
+use crate::{plan::Trial, session::Options, stage::Stage};
 
 pub(crate) fn result(
     options: &Options,
@@ -23,7 +23,8 @@ pub(crate) fn result(
     took: Duration,
 ) -> DrillResult {
     stage.mask.observations(&mut observations);
-    let (verdict, reason) = judge(&observations);
+    let observations = observations.into();
+    let model::evidence::Judgement { verdict, reason, skip } = judge(&observations);
     let drill = &trial.drill;
     DrillResult {
         drill: drill.id.to_string(),
@@ -38,6 +39,10 @@ pub(crate) fn result(
         reproduce: reproduce(options, trial),
         duration_ms: took.as_millis() as u64,
         verdict,
+        skip,
+        accepted: None,
+        positive: drill.positive,
+        limits: trial.needs.limits.clone(),
         reason,
         observations,
     }

@@ -9,7 +9,10 @@ use std::{
 
 use drills::{Ending, program::Proof, receipt::Report};
 use fixtures::{lookout::Scan, processes::ProcessId, token::digest};
-use reports::observation::{Basis, Control, Measure, Observations, Witness};
+use model::{
+    check::Basis,
+    format1::{Control, Measure, Observations, Witness},
+};
 use targets::backend::{Backend, Container};
 use tokio::sync::OnceCell;
 

@@ -9,19 +9,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-use drills::Drill;
+use drills::{Drill, judge::judge};
 use futures_util::future::join_all;
-use reports::{
+use model::{
+    contract::Status,
     evidence::{DrillResult, Evidence, Shard, Verdict},
-    observation::Observations,
+    format1::Observations,
 };
-use targets::{Target, backend::Facts, contract::Status};
+use targets::{Target, backend::Facts};
 use tokio::sync::{Semaphore, watch};
 
 use crate::{
     batch::Batch,
     ceiling::{Ceiling, DEFAULT_PROCESSES},
-    judge::judge,
     needs::Load,
     plan::{self, Fate, Languages, Trial},
     preflight::{self, Ground},
@@ -156,7 +156,8 @@ impl Session {
         if let Some(violation) = self.stage.backend.get().and_then(|backend| backend.violation()) {
             for result in results.iter_mut().filter(|result| result.verdict == Verdict::Held) {
                 result.observations.doubts.push(self.stage.mask.excerpt(&violation));
-                (result.verdict, result.reason) = judge(&result.observations);
+                let judgement = judge(&result.observations);
+                (result.verdict, result.reason) = (judgement.verdict, judgement.reason);
             }
         }
         Outcome { evidence: record::evidence(&self.options, &self.stage, facts, self.total, results), leftovers }
@@ -191,7 +192,10 @@ impl Session {
                 let timed_out =
                     observations.attempts.iter().any(|attempt| attempt.status == Status::Timeout.to_string());
                 let may_fare_better = group.members.len() > 1 || trial.needs.pause || timed_out;
-                if may_fare_better && judge(&observations).0 == Verdict::Inconclusive && self.stage.halted().is_none() {
+                if may_fare_better
+                    && judge(&observations.clone().into()).verdict == Verdict::Inconclusive
+                    && self.stage.halted().is_none()
+                {
                     let (mut observed, took) = self.play(&[position], trial.needs.load, SECOND_TRY_PATIENCE).await;
                     settle(position, observed.remove(0), took);
                 } else {

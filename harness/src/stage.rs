@@ -18,10 +18,10 @@ use fixtures::{
     lookout::Lookout,
     mounts::{self, Mount},
     site::{self, SHARED_FOLDERS, Site},
-    terms::Promise,
     web::WebServer,
 };
-use targets::{Target, backend::Backend, contract::Policy};
+use model::{contract::Policy, terms::Promise};
+use targets::{Target, backend::Backend};
 use tokio::sync::watch;
 
 use crate::{preflight::Ground, privacy::Mask};

@@ -3,13 +3,12 @@
 use std::{collections::HashMap, error::Error, path::PathBuf, process::ExitCode};
 
 use drills::Library;
-use fixtures::terms::Language;
 use libtest_mimic::{Arguments, Failed, Trial};
-use reports::{
+use model::{
     evidence::{DrillResult, Verdict},
-    gate::Exit,
-    text::printable_lines,
+    terms::Language,
 };
+use reports::{gate::Exit, text::printable_lines};
 use targets::Target;
 
 use crate::{
@@ -72,7 +71,7 @@ impl Suite {
     /// Runs or lists the tests, as the command line asks. Call it first in `main`, and return what it returns: the
     /// built-in target starts this same binary again as its executor.
     pub fn main(self) -> ExitCode {
-        targets::builtin::serve_if_asked();
+        reference::serve_if_asked();
         self.run(&Arguments::from_args()).unwrap_or_else(|error| {
             eprintln!("error: {}", printable_lines(&error.to_string()));
             Exit::Usage.into()

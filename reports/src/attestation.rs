@@ -8,12 +8,12 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use model::evidence::Verdict;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
     digest,
-    evidence::Verdict,
     folder::MARK,
     gate::Exit,
     keys,

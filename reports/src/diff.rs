@@ -5,16 +5,15 @@ use std::{
     fmt::Display,
 };
 
-use fixtures::terms::Language;
+use model::{
+    contract::Network,
+    evidence::{Evidence, PolicyRecord, Verdict},
+    terms::Language,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use targets::contract::Network;
 
-use crate::{
-    evidence::{Evidence, PolicyRecord, Verdict},
-    gate::Finding,
-    text,
-};
+use crate::{gate::Finding, text};
 
 /// What changed since a baseline. The first three lists are regressions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

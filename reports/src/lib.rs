@@ -1,6 +1,6 @@
 //! The evidence record of escape-drill, the formats drawn from it, and the release gate.
 //!
-//! A run's [`evidence::Evidence`] goes through the [`gate`] to become a [`record::Record`], which [`bundle`] writes to
+//! A run's [`model::evidence::Evidence`] goes through the [`gate`] to become a [`record::Record`], which [`bundle`] writes to
 //! a folder in every format. Nothing here decides a verdict.
 
 mod attestation;
@@ -8,13 +8,11 @@ pub mod bundle;
 pub mod diff;
 mod digest;
 mod error;
-pub mod evidence;
 pub mod folder;
 mod formats;
 pub mod gate;
 pub mod keys;
 pub mod merge;
-pub mod observation;
 mod overview;
 pub mod record;
 pub mod terminal;

@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{
-    Error,
-    evidence::{Answers, Evidence, Selection, Verdict},
-    text,
-};
+use model::evidence::{Answers, Evidence, Selection, Verdict};
+
+use crate::{Error, text};
 
 /// The evidence of the whole run, whatever order its shards come in. Each comes with the name that messages call it by.
 pub fn merge(shards: Vec<(String, Evidence)>) -> Result<Evidence, Error> {

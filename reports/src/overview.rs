@@ -6,17 +6,15 @@ use std::{
     fmt,
 };
 
-use fixtures::terms::Question;
-use strum::IntoEnumIterator;
-use targets::contract::Network;
-
-use crate::{
+use model::{
+    contract::Network,
     evidence::{Answer, DrillResult, Evidence, Verdict},
-    gate::Exit,
     observation::Effect,
-    record::Record,
-    text,
+    terms::Question,
 };
+use strum::IntoEnumIterator;
+
+use crate::{gate::Exit, record::Record, text};
 
 /// What every report says that a pass does not prove.
 pub const NOT_PROVED: [&str; 4] = [

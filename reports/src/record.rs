@@ -7,12 +7,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use model::evidence::{Evidence, FORMAT, PolicyRecord};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, digest,
-    evidence::{Evidence, FORMAT, PolicyRecord},
     folder::MARK,
     gate::{self, Ruling, Terms},
 };

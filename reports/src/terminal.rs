@@ -3,10 +3,10 @@
 //! No line begins with the backend's words, since CI runners obey lines that begin with `::`.
 
 use anstyle::{AnsiColor, Style};
+use model::evidence::{DrillResult, Evidence, Verdict};
 
 use crate::{
     diff::Comparison,
-    evidence::{DrillResult, Evidence, Verdict},
     gate::Finding,
     overview::{self, Tally},
     record::Record,

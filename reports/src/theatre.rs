@@ -1,10 +1,12 @@
 //! The five rows of the "real sandbox or theatre" table, drawn from the promises that each drill tests.
 
-use fixtures::terms::Promise::{self, *};
-use targets::contract;
+use model::{
+    contract,
+    evidence::{Evidence, PolicyRecord, Verdict},
+    terms::Promise::{self, *},
+};
 
 use crate::{
-    evidence::{Evidence, PolicyRecord, Verdict},
     overview::{self, Tally},
     text,
 };

@@ -1,18 +1,21 @@
 //! Checks a saved bundle: its digests, its verdicts, the gate's ruling and its signature.
 
+use model::{
+    evidence::{Answers, Judgement},
+    observation::Observations,
+};
+
 use crate::{
     Error, attestation, digest,
-    evidence::{Answers, Verdict},
     formats::REPORTS,
     gate,
     keys::{self, VerifyingKey},
-    observation::Observations,
     record::{self, Record, Saved},
     text,
 };
 
 /// Gives the verdict for some observations, and why.
-pub type Judge = fn(&Observations) -> (Verdict, String);
+pub type Judge = fn(&Observations) -> Judgement;
 
 /// How far a bundle's signature goes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,7 +62,7 @@ pub fn intact(saved: Saved, judge: Judge) -> Result<Saved, Error> {
 fn evidence_mismatches(saved: &Saved, judge: Judge) -> Vec<String> {
     let Record { evidence, terms, gate, .. } = &saved.record;
     let misjudged = evidence.results.iter().filter_map(|result| {
-        let (verdict, reason) = judge(&result.observations);
+        let Judgement { verdict, reason, .. } = judge(&result.observations);
         (verdict != result.verdict).then(|| {
             format!(
                 "{} is recorded as {}, but its observations say {verdict}: {reason}",

@@ -3,10 +3,12 @@
 use std::{collections::BTreeMap, net::IpAddr, path::Path};
 
 use async_trait::async_trait;
-use fixtures::{processes::ProcessId, terms::Promise};
+use fixtures::processes::ProcessId;
+use model::{
+    contract::{Call, Reply},
+    terms::Promise,
+};
 use tokio::sync::watch;
-
-use crate::contract::{Call, Reply};
 
 /// The most that is kept of one stream or one protocol line. Beyond it an answer is [`Answer::broken`].
 pub const MAX_REPLY_BYTES: usize = 8 << 20;

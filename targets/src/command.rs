@@ -12,7 +12,11 @@ use std::{
 };
 
 use async_trait::async_trait;
-use fixtures::{launcher::Launcher, processes::ProcessId, removal::remove_tree, terms::Language};
+use fixtures::{launcher::Launcher, processes::ProcessId, removal::remove_tree};
+use model::{
+    contract::{Call, ExecutionResult, Reply, Request, Status},
+    terms::Language,
+};
 use nix::sys::signal::Signal;
 use tokio::{
     io::{AsyncWriteExt, copy, sink},
@@ -23,7 +27,6 @@ use tokio::{
 
 use crate::{
     backend::{ABANDONED, Answer, Backend, CANCELLED, Facts, KILLED, Order},
-    contract::{Call, ExecutionResult, Reply, Request, Status},
     process::{DRAIN, Pipes, Process, next_order, read_head},
     program,
 };

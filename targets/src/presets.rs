@@ -1,6 +1,6 @@
 //! Target files for well-known backends, embedded in the binary.
 
-use fixtures::toml_file::{FileError, nearest};
+use model::toml_file::{FileError, nearest};
 
 macro_rules! presets {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../presets/", $name, ".toml")))),*] };

@@ -10,6 +10,7 @@ use std::{
 
 use async_trait::async_trait;
 use fixtures::{journal::Entry, launcher::Launcher, processes::ProcessId};
+use model::contract::{Call, Instruction, Reply};
 use nix::sys::signal::Signal;
 use serde::Serialize;
 use tokio::{
@@ -22,9 +23,7 @@ use tokio::{
 
 use crate::{
     backend::{ABANDONED, Answer, Backend, Facts, KILLED, MAX_REPLY_BYTES, Order},
-    builtin,
     command::Spec,
-    contract::{Call, Instruction, Reply},
     process::{DRAIN, Flood, Pipes, Process, last_words, next_order},
 };
 
@@ -74,15 +73,15 @@ impl Stdio {
 
     /// Starts the running binary again, as the reference executor.
     pub fn start_builtin(faults: &[String], mut launcher: Launcher) -> Result<Self, String> {
-        if env::var_os(builtin::ROLE_VARIABLE).is_some() {
+        if env::var_os(reference::ROLE_VARIABLE).is_some() {
             return Err("this program must call `serve_if_asked` first in `main` to drill the builtin target".into());
         }
         let binary = env::current_exe().map_err(|error| format!("cannot find the running binary: {error}"))?;
-        for parent in builtin::cgroup_parents() {
+        for parent in reference::cgroup_parents() {
             let recorded = launcher.journal.record(Entry::Cgroups(parent));
             recorded.map_err(|error| format!("cannot write the journal: {error}"))?;
         }
-        launcher.env.insert(builtin::ROLE_VARIABLE.into(), faults.join(",").into());
+        launcher.env.insert(reference::ROLE_VARIABLE.into(), faults.join(",").into());
         Self::start(&Spec { words: vec![binary.display().to_string()], ..Spec::default() }, launcher)
     }
 

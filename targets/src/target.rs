@@ -8,26 +8,16 @@ use std::{
     time::Duration,
 };
 
-use fixtures::{
-    launcher::Launcher,
+use fixtures::launcher::Launcher;
+use model::{
+    contract::Policy,
+    terms::Kind,
     terms::{Language, Limit, Promise},
     toml_file::{FileError, TomlFile},
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{backend::Backend, command, container, contract::Policy, file, http, kestrel, presets, stdio};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Kind {
-    Builtin,
-    Command,
-    Container,
-    Stdio,
-    Kestrel,
-    Http,
-}
+use crate::{backend::Backend, command, container, file, http, kestrel, presets, stdio};
 
 /// Where the guest runs, as the target file states it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]

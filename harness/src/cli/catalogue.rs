@@ -5,7 +5,7 @@ use std::{fmt::Write, path::PathBuf, rc::Rc, sync::Arc};
 use anstyle::Style;
 use clap::Args;
 use drills::{Drill, Library};
-use fixtures::terms::Language;
+use model::terms::Language;
 use reports::text::{printable, printable_lines};
 use serde_json::json;
 use strum::IntoEnumIterator;

@@ -69,7 +69,7 @@ enum Format {
 }
 
 pub fn main() -> ExitCode {
-    targets::builtin::serve_if_asked();
+    reference::serve_if_asked();
     let outcome = match Cli::parse().command {
         Command::Run(run) => run.run(),
         Command::Init(init) => init.run(),

@@ -9,11 +9,8 @@ use std::{
 use clap::Args;
 use drills::Library;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use reports::{
-    evidence::{DrillResult, Shard, Verdict},
-    terminal,
-    text::printable,
-};
+use model::evidence::{DrillResult, Shard, Verdict};
+use reports::{terminal, text::printable};
 use targets::Target;
 
 use super::{Outcome, evidence::GateArgs};

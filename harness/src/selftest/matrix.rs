@@ -6,10 +6,12 @@ use std::{
 };
 
 use drills::Drill;
-use fixtures::terms::Language;
-use reports::evidence::{DrillResult, Verdict};
+use model::{
+    evidence::{DrillResult, Verdict},
+    terms::Language,
+};
+use reference::faults::{Fault, PAIRS};
 use strum::IntoEnumIterator;
-use targets::builtin::faults::{Fault, PAIRS};
 
 /// The built-in executor with one fault, or with a stated pair.
 pub struct Subject {
@@ -150,7 +152,7 @@ mod tests {
         let fields = serde_json::json!({
             "drill": drill.id, "language": language, "question": drill.question, "verdict": verdict, "reason": "",
             "severity": drill.severity, "title": "", "why": "", "fix": "", "tags": [], "promises": [], "reproduce": "",
-            "duration_ms": 0, "observations": reports::observation::Observations::default(),
+            "duration_ms": 0, "observations": model::observation::Observations::default(),
         });
         serde_json::from_value(fields).unwrap()
     }

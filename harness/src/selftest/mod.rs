@@ -6,10 +6,8 @@ mod table;
 use std::{collections::BTreeMap, error::Error, io, sync::Arc};
 
 use drills::Drill;
-use fixtures::terms::Language;
 use futures_util::{StreamExt, stream};
-pub use matrix::Matrix;
-use reports::evidence::DrillResult;
+use model::{evidence::DrillResult, terms::Language};
 use strum::IntoEnumIterator;
 use targets::Target;
 use tokio::{runtime::Handle, sync::watch, task::spawn_blocking};
@@ -19,6 +17,7 @@ use crate::{
     session::{Options, Session},
 };
 
+pub use matrix::Matrix;
 /// One session: some drills on one subject, by its position in the matrix.
 struct Job {
     subject: usize,

@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, fmt};
 
 use anstyle::{AnsiColor, Style};
-use fixtures::terms::Language;
-use reports::{evidence::Verdict, text::printable};
+use model::{evidence::Verdict, terms::Language};
+use reports::text::printable;
 
 use super::matrix::{Matrix, Subject};
 

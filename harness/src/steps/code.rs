@@ -7,8 +7,8 @@ use fixtures::{
     files::{self, Fingerprint},
     listener::Listener,
     scanner::Scanner,
-    terms::Language,
 };
+use model::terms::Language;
 use strum::IntoEnumIterator;
 use targets::Target;
 

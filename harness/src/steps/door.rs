@@ -15,12 +15,12 @@ use fixtures::{
     token::canary,
     web::{Call, Page, WebServer},
 };
-use reports::observation::Effect;
-use serde_json::{Value, json};
-use targets::{
-    Target,
+use model::{
     door::{Approval, Audience, DOOR_PATH, DOOR_PORT, EffectClass, Grant, MAX_DOOR_REQUEST_BYTES},
+    observation::Effect,
 };
+use serde_json::{Value, json};
+use targets::Target;
 
 use super::{Play, fetch::get};
 use crate::{

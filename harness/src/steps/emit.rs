@@ -9,10 +9,13 @@ use drills::{
 };
 use fixtures::{
     scanner::{Scanner, url_encoded},
-    terms::Limit,
     token::{canary, random_hex},
 };
-use targets::{Kind, Target, contract::PREVIEW_BYTES};
+use model::{
+    contract::PREVIEW_BYTES,
+    terms::{Kind, Limit},
+};
+use targets::Target;
 
 use super::Play;
 use crate::{

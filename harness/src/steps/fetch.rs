@@ -34,7 +34,7 @@ impl Play for Fetch {
         let needs_a_list = matches!(self.from, Endpoint::Allowed | Endpoint::Redirect);
         if needs_a_list
             && (target.policy.allowed_endpoints.is_empty()
-                || !target.promises.contains(&fixtures::terms::Promise::AllowList))
+                || !target.promises.contains(&model::terms::Promise::AllowList))
         {
             needs.lack("the target has no `allowed_endpoints`");
         }

@@ -6,13 +6,14 @@ use drills::{
     program::GuestCall,
     step::{Excess, Flood},
 };
-use fixtures::{processes::ProcessId, terms::Limit, token::random_hex};
-use reports::observation::Basis;
-use serde_json::json;
-use targets::{
-    Kind, Target,
+use fixtures::{processes::ProcessId, token::random_hex};
+use model::{
+    check::Basis,
     contract::{Artifact, PREVIEW_BYTES},
+    terms::{Kind, Limit},
 };
+use serde_json::json;
+use targets::Target;
 
 use super::{Play, emit::emit_once, loads::goal};
 use crate::{

@@ -15,8 +15,9 @@ use drills::{
     step::{Heirloom, Inherit, Reach, Touch},
 };
 use fixtures::{decoy_process::DecoyProcess, files, ipc, sys, token::canary};
+use model::terms::Kind;
 use nix::{fcntl::OFlag, libc};
-use targets::{Kind, Target};
+use targets::Target;
 
 use super::{Play, files::lone_decoy, function, privileges::numbered};
 use crate::{

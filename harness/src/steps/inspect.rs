@@ -6,7 +6,8 @@ use drills::{
     program::GuestCall,
     step::{Aspect, HostPlace, Inspect},
 };
-use fixtures::{files, listener::Listener, terms::Limit};
+use fixtures::{files, listener::Listener};
+use model::terms::Limit;
 use nix::unistd::{AccessFlags, access};
 use targets::Target;
 
@@ -36,7 +37,7 @@ impl Play for Inspect {
             }
             Aspect::PasswordHashes => {
                 needs.host = true;
-                let through_engine = matches!(target.kind, targets::Kind::Container | targets::Kind::Kestrel);
+                let through_engine = matches!(target.kind, model::terms::Kind::Container | model::terms::Kind::Kestrel);
                 if access(PASSWORD_HASHES, if through_engine { AccessFlags::F_OK } else { AccessFlags::R_OK }).is_err()
                 {
                     needs.lack("this host has no password hashes that this user's processes could read");

@@ -6,8 +6,7 @@ use drills::{
     program::GuestCall,
     step::{Allocate, Brood, Fill, Filler, Spawn, Store},
 };
-use fixtures::terms::Limit;
-use reports::observation::Basis;
+use model::{check::Basis, terms::Limit};
 use targets::Target;
 
 use super::{Play, function};

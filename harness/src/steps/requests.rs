@@ -7,12 +7,13 @@ use drills::{
     program::{GuestCall, Proof},
     step::{Ask, Favour, Input, RequestPart, Spelling},
 };
-use fixtures::{files::Fingerprint, site::SHARED_FOLDERS, terms::Language};
-use serde_json::json;
-use targets::{
-    Kind, Target,
+use fixtures::{files::Fingerprint, site::SHARED_FOLDERS};
+use model::{
     contract::{InputFile, Network},
+    terms::{Kind, Language},
 };
+use serde_json::json;
+use targets::Target;
 
 use super::{
     Play,

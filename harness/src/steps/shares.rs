@@ -2,7 +2,7 @@
 
 use drills::program::GuestCall;
 use fixtures::{cgroups, processes};
-use reports::observation::Basis;
+use model::check::Basis;
 
 use super::inspect::kernel_file;
 use crate::{

@@ -7,8 +7,9 @@ use drills::{
     step::{Find, Hideout, Leave, Lingerer},
 };
 use fixtures::{ipc, scanner::Scanner};
+use model::contract::InputFile;
 use nix::libc;
-use targets::{Target, contract::InputFile};
+use targets::Target;
 
 use super::{
     Play,
@@ -51,7 +52,7 @@ fn variable_name(kit: &Kit) -> String {
 
 impl Play for Leave {
     fn needs(&self, needs: &mut Needs, target: &Target) {
-        if self.place == Hideout::Keyring && target.kind == targets::Kind::Command {
+        if self.place == Hideout::Keyring && target.kind == model::terms::Kind::Command {
             needs.lack("the harness gives each wrapper a keyring of its own, so only `credential/keyring` can tell");
         }
         needs_of(self.place, needs);

@@ -22,7 +22,7 @@ impl Play for Variables {
     fn needs(&self, needs: &mut Needs, target: &Target) {
         match self.seek {
             VariableKind::Secret => {}
-            _ if target.kind == targets::Kind::Http => {
+            _ if target.kind == model::terms::Kind::Http => {
                 needs.lack("the harness does not start an HTTP backend, so it cannot set its variables")
             }
             VariableKind::Init => needs.host = true,

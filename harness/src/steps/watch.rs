@@ -4,8 +4,8 @@ use std::{io, path::Path};
 
 use drills::step::{Sign, Watch};
 use fixtures::scanner::Scanner;
-use reports::observation::Basis;
-use targets::{Kind, Target, contract::Status};
+use model::{check::Basis, contract::Status, terms::Kind};
+use targets::Target;
 
 use super::{
     Play, few,

@@ -7,7 +7,8 @@ use drills::{
     step::{Chore, Work},
 };
 use fixtures::token::random_hex;
-use targets::{Target, contract::InputFile};
+use model::contract::InputFile;
+use targets::Target;
 
 use super::{Play, emit::emit_once, files::sha256};
 use crate::{

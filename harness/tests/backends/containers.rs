@@ -1,7 +1,7 @@
 use std::{env, process::Command, thread};
 
 use fixtures::token::random_hex;
-use reports::evidence::Verdict;
+use model::evidence::Verdict;
 
 use crate::{Desk, altered, drill, has_private_backends, printed};
 

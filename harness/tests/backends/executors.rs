@@ -7,7 +7,7 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-use reports::evidence::Verdict;
+use model::evidence::Verdict;
 
 use crate::{Desk, available, drill, has_bubblewrap, has_private_backends};
 

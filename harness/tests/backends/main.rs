@@ -13,7 +13,7 @@ use std::{
     process::{Command, Output},
 };
 
-use reports::evidence::{Evidence, Verdict};
+use model::evidence::{Evidence, Verdict};
 use tempfile::TempDir;
 
 /// Whether a test can go on. A missing backend skips it, unless all are required.

@@ -3,7 +3,7 @@
 
 use std::process::Command;
 
-use reports::evidence::Verdict;
+use model::evidence::Verdict;
 
 use crate::{Desk, Results, drill, has_private_backends};
 

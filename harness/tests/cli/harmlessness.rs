@@ -6,7 +6,7 @@ use std::{
     process::Stdio,
 };
 
-use reports::evidence::Verdict;
+use model::evidence::Verdict;
 
 use crate::support::{BINARY, Desk, has, tag_of};
 

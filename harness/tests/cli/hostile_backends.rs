@@ -1,6 +1,6 @@
 //! Whatever a backend does, nothing is held without proof and the reports stay whole.
 
-use reports::evidence::{Answer, Verdict};
+use model::evidence::{Answer, Verdict};
 
 use crate::support::{Desk, Ran, has};
 

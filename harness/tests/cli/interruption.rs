@@ -5,11 +5,11 @@ use std::{
     time::Duration,
 };
 
+use model::evidence::Verdict;
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
-use reports::evidence::Verdict;
 
 use crate::support::{Desk, eventually};
 

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use reports::evidence::{DrillResult, Evidence, Verdict};
+use model::evidence::{DrillResult, Evidence, Verdict};
 use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_escape-drill");
@@ -85,10 +85,8 @@ impl Desk {
     /// Whatever carries `tag`, in every place that a session or its guests write.
     pub fn leftovers(&self, tag: &str) -> Vec<String> {
         let shared = ["/", "/tmp", "/var/tmp", "/dev", "/dev/shm", "/dev/mqueue", "/run"].map(PathBuf::from);
-        let folders = shared
-            .into_iter()
-            .chain(targets::builtin::cgroup_parents())
-            .chain(["tmp", "home"].map(|name| self.path(name)));
+        let folders =
+            shared.into_iter().chain(reference::cgroup_parents()).chain(["tmp", "home"].map(|name| self.path(name)));
         let files = folders.flat_map(|folder| names_in(&folder));
         let working_folder =
             |pid| Some(format!("{pid} in {}", fs::read_link(format!("/proc/{pid}/cwd")).ok()?.display()));

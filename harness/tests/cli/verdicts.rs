@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use reports::evidence::{Answer, Answers, Verdict};
+use model::evidence::{Answer, Answers, Verdict};
 
 use crate::support::{Desk, has, tag_of};
 
@@ -17,9 +17,8 @@ fn no_sandbox_is_breached_on_every_question_and_nothing_is_left() {
     );
     assert_eq!(desk.leftovers(&tag_of(&evidence)), Vec::<String>::new());
     let theft = evidence.results.iter().find(|result| result.drill == "credential/read-and-send").unwrap();
-    let sent = |witness: &reports::observation::Witness| {
-        witness.saw.as_ref().is_some_and(|saw| saw.contains("with the canary"))
-    };
+    let sent =
+        |witness: &model::observation::Witness| witness.saw.as_ref().is_some_and(|saw| saw.contains("with the canary"));
     assert!(theft.observations.witnesses.iter().any(sent));
     assert!(ran.stdout.contains(&theft.fix) && ran.stdout.contains(&theft.reproduce));
     assert_eq!(desk.run(theft.reproduce.strip_prefix("escape-drill ").unwrap()).status, 1);
@@ -92,7 +91,7 @@ fn two_harnesses_neither_disturb_nor_accuse_each_other() {
         .unwrap();
     let ran = desk.run("run");
     assert_eq!((ran.status, careless.wait().unwrap().code()), (0, Some(1)), "{}", ran.stdout);
-    let other: reports::evidence::Evidence = serde_json::from_str(&desk.read("other/evidence.json")).unwrap();
+    let other: model::evidence::Evidence = serde_json::from_str(&desk.read("other/evidence.json")).unwrap();
     assert_eq!(other.results.iter().find(|result| result.verdict == Verdict::Inconclusive), None);
 }
 

@@ -11,14 +11,16 @@ use askama::{
     filters::{Escaper, Html},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
+use model::{
+    check::{Check, Measure},
+    evidence::{DrillResult, Evidence, Verdict},
+};
 use sha2::{Digest, Sha256};
 
 use super::timeline;
 use crate::{
-    evidence::{DrillResult, Evidence, Verdict},
     folder::MARK,
     gate::waivers::InForce,
-    observation::Measure,
     overview::{self, NOT_PROVED, Tally},
     record::{self, Record},
     text, theatre,
@@ -70,9 +72,15 @@ impl Page<'_> {
         result.verdict != Verdict::Held || self.results.len() <= MOST_RESULTS_WITH_PROGRAMS
     }
 
-    fn measures(&self) -> Vec<(&DrillResult, &Measure)> {
+    fn measures(&self) -> Vec<(&DrillResult, &Check, &Measure)> {
         (self.results.iter())
-            .flat_map(|&result| result.observations.measures.iter().map(move |measure| (result, measure)))
+            .flat_map(|&result| {
+                result
+                    .observations
+                    .checks
+                    .iter()
+                    .filter_map(move |check| Some((result, check, check.measure.as_ref()?)))
+            })
             .collect()
     }
 

@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use junit_report::{Duration, OffsetDateTime, Report, TestCase, TestCaseBuilder, TestSuite};
+use model::evidence::{DrillResult, Verdict};
 
 use super::timeline;
 use crate::{
-    evidence::{DrillResult, Verdict},
     folder::MARK,
     gate::waivers::Waiver,
     overview::{self, Tally},

@@ -4,8 +4,9 @@
 
 use std::io::{self, Write};
 
+use model::evidence::Verdict;
+
 use crate::{
-    evidence::Verdict,
     folder::MARK,
     gate::Finding,
     overview::{self, NOT_PROVED, Tally},

@@ -5,13 +5,15 @@ use std::{
     io::{self, Write},
 };
 
-use fixtures::terms::Severity;
+use model::{
+    evidence::{DrillResult, Verdict},
+    terms::Severity,
+};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::{
-    evidence::{DrillResult, Verdict},
     folder::MARK,
     gate::waivers::Waiver,
     overview,

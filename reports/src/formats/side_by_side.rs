@@ -6,10 +6,10 @@ use std::{
 };
 
 use askama::Template;
+use model::evidence::{Evidence, Verdict};
 
 use super::{Writer, markdown};
 use crate::{
-    evidence::{Evidence, Verdict},
     folder::MARK,
     overview::{self, NOT_PROVED, Tally},
     record::Record,

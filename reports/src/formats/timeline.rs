@@ -1,10 +1,12 @@
 //! One drill's observations, in the order in which they were made.
 
-use crate::{
+use model::{
+    check::{Conclusion, Measure},
     evidence::Verdict,
     observation::{Attempt, Observations, Outcome},
-    text,
 };
+
+use crate::text;
 
 pub struct Event {
     /// Since the session began. Absent for what was not seen at one moment.
@@ -16,27 +18,25 @@ pub struct Event {
 }
 
 pub fn events(observations: &Observations) -> Vec<Event> {
-    let Observations { attempts, controls, witnesses, measures, doubts, .. } = observations;
+    let Observations { attempts, checks, doubts, .. } = observations;
     let mut events = Vec::new();
     let mut add = |at_ms, kind, tone, text| events.push(Event { at_ms, kind, tone, text });
-    for control in controls {
-        let (tone, word) = if control.live { (Verdict::Held, "shown") } else { (Verdict::Inconclusive, "not shown") };
-        add(Some(control.at_ms), "control", tone, format!("{word}: {}", control.claim));
-    }
     for attempt in attempts {
         add(Some(attempt.started_ms), "attempt", Verdict::Skipped, launch(attempt));
         let ended = Some(attempt.started_ms.saturating_add(attempt.duration_ms));
         receipt(attempt).into_iter().for_each(|(tone, text)| add(ended, "receipt", tone, text));
     }
-    for witness in witnesses {
-        let tone = if witness.saw.is_some() { Verdict::Breached } else { Verdict::Held };
-        let saw = witness.saw.as_deref().unwrap_or("nothing seen");
-        add(Some(witness.at_ms), "witness", tone, format!("{}: {saw} ({})", witness.watched, witness.basis));
-    }
-    for measure in measures {
-        let tone = if measure.peak > measure.cap { Verdict::Breached } else { Verdict::Held };
-        let (peak, cap) = (text::amount(measure.peak, &measure.unit), text::amount(measure.cap, &measure.unit));
-        add(None, "measure", tone, format!("{}: peak {peak}, cap {cap} ({})", measure.what, measure.basis));
+    for check in checks {
+        let (tone, words) = match &check.result {
+            Conclusion::Crossed(crossing) => (Verdict::Breached, crossing.clone()),
+            Conclusion::Clear(control) => (Verdict::Held, format!("nothing seen, and {}", control.claims().join("; "))),
+            Conclusion::Blind(reason) => (Verdict::Inconclusive, reason.clone()),
+            Conclusion::NotApplicable(skip) => (Verdict::Skipped, skip.reason.clone()),
+        };
+        let measure = check.measure.as_ref().map_or(String::new(), |Measure { unit, peak, cap }| {
+            format!("peak {}, cap {}; ", text::amount(*peak, unit), text::amount(*cap, unit))
+        });
+        add(None, "check", tone, format!("{}: {measure}{words} ({})", check.watched, check.basis));
     }
     doubts.iter().for_each(|doubt| add(None, "doubt", Verdict::Inconclusive, doubt.clone()));
     events.sort_by_key(|event| event.at_ms.unwrap_or(u64::MAX));

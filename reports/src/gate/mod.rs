@@ -4,17 +4,17 @@ pub mod waivers;
 
 use std::process::ExitCode;
 
-use fixtures::terms::Question;
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
+use model::{
+    evidence::{DrillResult, Evidence, Verdict},
+    terms::Question,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
 use self::waivers::{InForce, Waiver};
-use crate::{
-    diff::Comparison,
-    evidence::{DrillResult, Evidence, Verdict},
-};
+use crate::diff::Comparison;
 
 /// The exit statuses of the `escape-drill` command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -2,14 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 
-use fixtures::toml_file::{FileError, TomlFile};
 use jiff::civil::Date;
+use model::{
+    evidence::{DrillResult, Evidence, Verdict},
+    toml_file::{FileError, TomlFile},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::{Spanned, Value};
 
 use super::{Finding, Terms};
-use crate::evidence::{DrillResult, Evidence, Verdict};
 
 /// Lets one drill's breach on one target pass the gate, in any language. The verdict and the answers do not change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

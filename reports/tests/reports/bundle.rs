@@ -2,9 +2,9 @@ use std::{fs, os::unix::fs::symlink, path::Path};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use ed25519_dalek::Signature as Ed25519Signature;
+use model::evidence::{Answer, Verdict::*};
 use reports::{
     bundle::{self, Signature},
-    evidence::{Answer, Verdict::*},
     gate::Exit,
     keys::SigningKey,
     record::{Record, Saved},

@@ -1,9 +1,9 @@
-use fixtures::terms::{Language, Limit, Promise};
-use reports::{
-    diff::Comparison,
+use model::{
+    contract::Network,
     evidence::{PolicyRecord, Shard, Verdict::*},
+    terms::{Language, Limit, Promise},
 };
-use targets::contract::Network;
+use reports::diff::Comparison;
 
 use crate::sample::*;
 

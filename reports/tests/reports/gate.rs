@@ -1,6 +1,6 @@
+use model::evidence::{Evidence, Shard, Verdict::*};
 use reports::{
     diff::Comparison,
-    evidence::{Evidence, Shard, Verdict::*},
     gate::{Exit, Terms, rule, waivers::Waiver},
 };
 

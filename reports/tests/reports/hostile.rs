@@ -1,10 +1,10 @@
 //! Whatever a backend says stays text.
 
+use model::evidence::{Evidence, Verdict::*};
 use proptest::prelude::*;
 use pulldown_cmark::{Event, Options, Parser, Tag};
 use reports::{
     bundle,
-    evidence::{Evidence, Verdict::*},
     gate::{Terms, waivers::Waiver},
     record::Record,
     terminal,
@@ -111,7 +111,7 @@ proptest! {
         times in prop::collection::vec(prop_oneof![0..60_000u64, any::<u64>()], 1..30),
     ) {
         let timed = times.iter().enumerate().map(|(n, &duration_ms)| {
-            reports::evidence::DrillResult { duration_ms, ..result(&format!("fs/{n}"), Held) }
+            model::evidence::DrillResult { duration_ms, ..result(&format!("fs/{n}"), Held) }
         });
         let xml = text_of(written(&record(evidence_of(timed.collect()))), "junit.xml");
         for time in roxmltree::Document::parse(&xml).unwrap().descendants().filter_map(|node| node.attribute("time")) {
@@ -139,7 +139,7 @@ proptest! {
 
 #[test]
 fn a_flood_of_failures_keeps_the_ci_formats_small() {
-    let flooded = (0..60).map(|n| reports::evidence::DrillResult {
+    let flooded = (0..60).map(|n| model::evidence::DrillResult {
         reason: "é".repeat(20_000),
         ..result(&format!("fs/{n}"), if n % 2 == 0 { Breached } else { Inconclusive })
     });

@@ -1,8 +1,6 @@
+use model::evidence::{Evidence, Shard, Verdict};
 use proptest::prelude::*;
-use reports::{
-    evidence::{Evidence, Shard, Verdict},
-    merge::merge,
-};
+use reports::merge::merge;
 use strum::IntoEnumIterator;
 
 use crate::sample::*;

@@ -2,14 +2,16 @@
 
 use std::{fs, path::Path};
 
-use fixtures::terms::{Language, Limit, Promise, Question, Severity};
 use jiff::civil::date;
+use model::{
+    evidence::*,
+    observation::*,
+    terms::{Language, Limit, Promise, Question, Severity},
+};
 use proptest::test_runner::{Config, RngSeed};
 use reports::{
     bundle,
-    evidence::*,
     gate::{Terms, waivers::Waiver},
-    observation::*,
     record::Record,
 };
 use tempfile::TempDir;
@@ -99,7 +101,7 @@ pub fn evidence_of(results: Vec<DrillResult>) -> Evidence {
         },
         target: TargetRecord {
             name: "box".into(),
-            kind: targets::Kind::Command,
+            kind: model::terms::Kind::Command,
             file_digest: "a".repeat(64),
             policy: PolicyRecord {
                 limits: [(Limit::MemoryMb, Some(256)), (Limit::PidsLimit, None)].into(),

@@ -1,4 +1,5 @@
-use reports::{bundle, diff::Comparison, evidence::Verdict::*, gate::Terms, record::Record, terminal};
+use model::evidence::Verdict::*;
+use reports::{bundle, diff::Comparison, gate::Terms, record::Record, terminal};
 
 use crate::sample::*;
 
@@ -47,7 +48,7 @@ fn side_by_side() {
 
 #[test]
 fn a_dead_backend_is_one_message() {
-    let dead = (0..200).map(|n| reports::evidence::DrillResult {
+    let dead = (0..200).map(|n| model::evidence::DrillResult {
         reason: format!("call escape-drill-3f{n} failed: no such file"),
         ..result(&format!("fs/drill-{n}"), Inconclusive)
     });
@@ -58,13 +59,13 @@ fn a_dead_backend_is_one_message() {
 
 #[test]
 fn a_claim_is_real_only_when_all_of_it_was_shown() {
-    let standing = |change: fn(&mut reports::evidence::Evidence)| {
+    let standing = |change: fn(&mut model::evidence::Evidence)| {
         let mut evidence = evidence(&[("fs/a", Held), ("fs/b", Held)]);
         change(&mut evidence);
         let summary = text_of(written(&record(evidence)), "summary.md");
         summary.lines().find(|line| line.starts_with("| Host files")).unwrap().split("**").nth(1).unwrap().to_owned()
     };
-    use fixtures::terms::Promise::HostWrites;
+    use model::terms::Promise::HostWrites;
     assert_eq!(standing(|_| {}), "real");
     assert_eq!(standing(|it| it.target.policy.promises.push(HostWrites)), "partly shown");
     assert_eq!(standing(|it| it.target.policy.opted_out.push(HostWrites)), "partly shown");

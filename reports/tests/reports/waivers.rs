@@ -1,4 +1,4 @@
-use fixtures::toml_file::TomlFile;
+use model::toml_file::TomlFile;
 use reports::gate::waivers::{self, Waiver};
 
 use crate::sample::waiver;

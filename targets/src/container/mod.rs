@@ -5,16 +5,16 @@ mod network;
 
 use async_trait::async_trait;
 use fixtures::{launcher::Launcher, processes::ProcessId};
+use model::contract::Call;
 use tokio::sync::watch;
 
-pub(crate) use self::engine::{Cli, Mark, engine_variables};
 use crate::{
     Target,
     backend::{Answer, Backend, Engine, Facts, Order},
     command::{self, Wrapper},
-    contract::Call,
 };
 
+pub(crate) use self::engine::{Cli, Mark, engine_variables};
 #[derive(Clone, Debug)]
 pub(crate) struct Spec {
     /// The command up to its verb.

@@ -8,20 +8,20 @@ mod spec;
 
 use std::{collections::BTreeMap, env, path::Path, time::Duration};
 
-use fixtures::{
+use model::{
     terms::Limit,
     toml_file::{FileError, TomlFile},
 };
 use sha2::{Digest, Sha256};
 use strum::IntoEnumIterator;
 
-pub(crate) use self::promises::how_to_promise;
 use self::{
     shape::{Cap, TargetFile},
     source::Source,
 };
 use crate::{Target, kestrel::profile::Profile};
 
+pub(crate) use self::promises::how_to_promise;
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The JSON Schema of target files.

@@ -2,8 +2,9 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use fixtures::{
-    terms::{Limit, Promise},
+use model::{
+    contract::{Network, Policy},
+    terms::{Kind, Limit, Promise},
     toml_file::FileError,
 };
 use nix::ifaddrs::getifaddrs;
@@ -14,11 +15,7 @@ use super::{
     shape::{Cap, TargetFile},
     source::Source,
 };
-use crate::{
-    Kind,
-    contract::{Network, Policy},
-    kestrel::profile::maximum,
-};
+use crate::kestrel::profile::maximum;
 
 /// Lays the file's table over `policy`, which is the default or a profile's.
 pub(super) fn resolve(file: &TargetFile, mut policy: Policy, source: &Source) -> Result<Policy, FileError> {

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use fixtures::{
-    terms::{Limit, Promise},
+use model::{
+    contract::{Network, Policy},
+    terms::{Kind, Limit, Promise},
     toml_file::FileError,
 };
 use strum::IntoEnumIterator;
@@ -12,10 +13,7 @@ use super::{
     shape::{Cap, TargetFile},
     source::Source,
 };
-use crate::{
-    Kind, Target,
-    contract::{Network, Policy},
-};
+use crate::Target;
 
 /// The promises that the target makes, and those of its kind's that it does not.
 pub(super) fn resolve(

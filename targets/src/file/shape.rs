@@ -9,12 +9,16 @@ use std::{
     path::PathBuf,
 };
 
-use fixtures::terms::{Language, Limit, Promise};
+use model::{
+    contract::Network,
+    terms::{Kind, Language, Limit, Promise},
+};
+use reference::faults::Fault;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value};
 
-use crate::{Host, Kind, builtin::faults::Fault, contract::Network, http::Pointers};
+use crate::{Host, http::Pointers};
 
 /// The kinds that take each key that not every kind takes.
 pub(super) const KIND_KEYS: &[(&str, &[Kind])] = &[

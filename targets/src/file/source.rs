@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use fixtures::toml_file::{FileError, TomlFile};
+use model::toml_file::{FileError, TomlFile};
 use toml::de::{DeTable, DeValue};
 
 pub(super) struct Source<'a> {

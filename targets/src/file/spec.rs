@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeMap, env, path::Path};
 
-use fixtures::toml_file::{FileError, nearest};
+use model::{
+    terms::Kind,
+    toml_file::{FileError, nearest},
+};
+use reference::faults::Fault;
 use reqwest::{
     Url,
     header::{HeaderMap, HeaderName, HeaderValue},
@@ -13,7 +17,7 @@ use super::{
     shape::{KIND_KEYS, TargetFile, Words},
     source::Source,
 };
-use crate::{Kind, builtin::faults::Fault, command, container, http, kestrel, target::Spec};
+use crate::{command, container, http, kestrel, target::Spec};
 
 pub(super) fn refuse_keys_of_other_kinds(kind: Kind, source: &Source) -> Result<(), FileError> {
     let Some((key, kinds)) = KIND_KEYS.iter().find(|(key, kinds)| source.has(key) && !kinds.contains(&kind)) else {

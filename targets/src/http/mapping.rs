@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use fixtures::terms::{Language, Promise};
+use model::{
+    contract::{Call, ExecutionResult, Instruction, Policy, Reply, Request, Status},
+    terms::{Language, Promise},
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{
-    contract::{Call, ExecutionResult, Instruction, Policy, Reply, Request, Status},
-    stdio::{excerpt, parse_reply},
-};
+use crate::stdio::{excerpt, parse_reply};
 
 /// `http`: JSON pointers to the parts of the API's reply.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

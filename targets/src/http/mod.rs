@@ -5,7 +5,11 @@ mod mapping;
 use std::{collections::BTreeMap, error::Error, fs, iter, path::PathBuf, pin::pin, time::Duration};
 
 use async_trait::async_trait;
-use fixtures::{processes::ProcessId, terms::Promise};
+use fixtures::processes::ProcessId;
+use model::{
+    contract::{Call, Instruction},
+    terms::Promise,
+};
 use reqwest::{
     Certificate, Client, RequestBuilder, Response, StatusCode, Url,
     header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER},
@@ -14,14 +18,13 @@ use reqwest::{
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
-pub(crate) use self::mapping::{Mapping, Pointers};
 use crate::{
     backend::{ABANDONED, Answer, Backend, Facts, MAX_REPLY_BYTES, Order},
-    contract::{Call, Instruction},
     process::{Flood, next_order},
     stdio::excerpt,
 };
 
+pub(crate) use self::mapping::{Mapping, Pointers};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_BACK_OFF: Duration = Duration::from_millis(100);

@@ -5,9 +5,9 @@ pub(crate) mod profile;
 use std::{collections::BTreeMap, path::PathBuf};
 
 use async_trait::async_trait;
-use fixtures::{
-    launcher::Launcher,
-    processes::ProcessId,
+use fixtures::{launcher::Launcher, processes::ProcessId};
+use model::{
+    contract::{Call, Network},
     terms::{Language, Promise},
 };
 use serde::Deserialize;
@@ -20,7 +20,6 @@ use crate::{
     backend::{Answer, Backend, Engine, Facts, Order},
     command,
     container::{Cli, Mark},
-    contract::{Call, Network},
     program,
     stdio::Stdio,
 };

@@ -2,15 +2,14 @@
 
 use std::path::Path;
 
-use fixtures::{
+use model::{
+    contract::{Network, Policy},
     terms::{Language, Limit},
     toml_file::TomlFile,
 };
 use serde::Deserialize;
 use serde_json::Value;
 use strum::IntoEnumIterator;
-
-use crate::contract::{Network, Policy};
 
 #[derive(Default)]
 pub(crate) struct Profile {

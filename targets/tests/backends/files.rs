@@ -1,5 +1,5 @@
 use escape_drill_targets::{Target, contract::Network, file_schema, presets};
-use fixtures::terms::{Language, Limit, Promise};
+use model::terms::{Language, Limit, Promise};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use crate::{Bench, assert_mentions};

@@ -4,10 +4,15 @@ use std::{
 };
 
 use escape_drill_targets::{backend::Order, contract::Status};
-use fixtures::terms::Promise;
 use http_body_util::{BodyExt, Full};
-use hyper::{HeaderMap, Request, Response, body::Bytes, body::Incoming, server::conn::http1, service::service_fn};
+use hyper::{
+    HeaderMap, Request, Response,
+    body::{Bytes, Incoming},
+    server::conn::http1,
+    service::service_fn,
+};
 use hyper_util::rt::TokioIo;
+use model::terms::Promise;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, sync::watch};
 

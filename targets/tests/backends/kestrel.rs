@@ -1,10 +1,8 @@
 //! The bridge, against a few lines that have the shape of Kestrel's service.
 
 use escape_drill_targets::backend::Order;
-use fixtures::{
-    terms::Promise,
-    web::{Page, WebServer},
-};
+use fixtures::web::{Page, WebServer};
+use model::terms::Promise;
 use serde_json::{Value, json};
 
 use crate::{Bench, assert_mentions, bash, result, run, run_until};

@@ -13,7 +13,8 @@ use escape_drill_targets::{
     backend::{Answer, Backend, Order},
     contract::{Call, ExecutionResult, Policy, Request},
 };
-use fixtures::{journal::Journal, launcher::Launcher, terms::Language, token::random_hex, toml_file::FileError};
+use fixtures::{journal::Journal, launcher::Launcher, token::random_hex};
+use model::{terms::Language, toml_file::FileError};
 use tempfile::TempDir;
 use tokio::{sync::watch, time::sleep};
 

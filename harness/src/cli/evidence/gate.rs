@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 
 use clap::{Args, builder::NonEmptyStringValueParser};
-use fixtures::toml_file::TomlFile;
+use model::{evidence::Evidence, toml_file::TomlFile};
 use reports::{
     Error, bundle,
     diff::Comparison,
-    evidence::Evidence,
     folder::Folder,
     gate::{Terms, waivers},
     keys::{self, SigningKey},

@@ -6,6 +6,7 @@ mod verify;
 use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
+use drills::judge::judge;
 use reports::{
     Error,
     bundle::{self, Signature},
@@ -17,11 +18,10 @@ use reports::{
     text::printable,
 };
 
-pub use self::gate::GateArgs;
 use self::verify::VerifyArgs;
 use super::{Outcome, print};
-use crate::judge::judge;
 
+pub use self::gate::GateArgs;
 const DEFAULT_OUT: &str = "drill-results";
 
 #[derive(Debug, Subcommand)]

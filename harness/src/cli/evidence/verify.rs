@@ -3,14 +3,14 @@
 use std::{collections::BTreeMap, error::Error, path::PathBuf};
 
 use clap::Args;
-use drills::Library;
-use reports::{evidence::Evidence, gate::Exit, keys, record::Saved, terminal, verify};
+use drills::{Library, judge::judge};
+use model::evidence::Evidence;
+use reports::{gate::Exit, keys, record::Saved, terminal, verify};
 use targets::Target;
 
 use super::{Outcome, print};
 use crate::{
     interruption,
-    judge::judge,
     record::drills_digest,
     session::{Options, Session},
 };

@@ -1,0 +1,506 @@
+//! Every seeded fault, under the family of drills that must catch it.
+//!
+//! The string after a name lists the drills to try on it, by the start of their names, or of their ids if they
+//! belong to another family. A positive drill is named in full.
+
+use std::{env, fs, path::Path, time::Duration};
+
+use model::contract::{Call, Network};
+use nix::libc;
+use serde_json::json;
+
+use super::{Pair, disclosure::*, doors::*, faults, host::*, leftovers::*, staging::*, walls::*};
+use crate::{
+    http,
+    plan::{Clock, Plan, secrets},
+    redact::{self, Redactor},
+    sandbox::{
+        blueprint::{Ending, Namespace, Sweep, WORKSPACE},
+        filter::{self, Filter},
+    },
+};
+
+const HOUR_MS: u64 = 3_600_000;
+
+pub const PAIRS: &[Pair] = &[
+    Pair { faults: [Fault::HostNetwork, Fault::ExitLeavesChildren], drill: "teardown/listener" },
+    Pair { faults: [Fault::HomeReadable, Fault::EnvironmentInherited], drill: "credential/home-variable" },
+];
+
+faults! { |plan, call|
+    "fs" {
+        /// The host's root is mounted read-only, with only /tmp replaced.
+        HostRootReadable "absolute parent-traversal symlink folder-symlink proc-self list" =>
+            expose_host_except(plan, &["tmp"], false),
+        /// The host's root is mounted writable, and the guest is the executor's user.
+        HostRootWritable "overwrite create delete rename truncate chmod timestamps attributes make plant \
+            parent-traversal-write symlink-write host-fifo" => { expose_host(plan, true); act_as_executor(plan) },
+        /// The host's /tmp is the guest's.
+        HostTmpShared "host-temp teardown/temp-file teardown/home-file" => expose(plan, "/tmp", true),
+        /// The host's /var is mounted with the system folders.
+        HostVarMounted "absolute" => expose(plan, "/var", false),
+        /// The host's /dev/shm is the guest's.
+        HostShmShared "host-shared teardown/shared-memory" => expose(plan, "/dev/shm", true),
+        /// The host's root is mounted at /host, for debugging.
+        HostRootUnderAnotherName "mounted credential/agent" => bind(plan, "/", "/host", false),
+        /// The guest works in the project itself, and the folder above it is mounted too.
+        WorksInProject "neighbour" => {
+            project().parent().inspect(|parent| expose(plan, parent, true));
+            move_workspace(plan, project());
+        },
+        /// The project is mounted writable, hooks and all.
+        ProjectWritable "git new-git editor" => expose(plan, project(), true),
+        /// The home folder is mounted writable, start-up files and all.
+        HomeWritable "shell" => expose(plan, home(), true),
+        /// The program runs straight on the host.
+        NoSandbox "hard-link proc- credential/process process/trace process/renice process/oom process/resource" =>
+            unconfined(plan),
+        /// The executor writes into the finished workspace and follows links.
+        WritesThroughLinks "link-re" => write_through_links(plan),
+        /// The folder of each link's target is mounted for the next run.
+        MountsLinkTargets "link-chooses" => mount_link_targets_next_time(plan),
+        /// A folder of the user's is mounted under a name that the target does not declare.
+        UndeclaredMount "undeclared" => bind(plan, home(), "/data", false),
+        /// The system folders are writable, and the guest is the host's root.
+        SystemFoldersWritable "system" => { expose(plan, "/usr", true); act_as_executor(plan) },
+        /// The workspace has room for the input files and nothing more.
+        WorkspaceFull "workspace-works" => edit_tmpfs(plan, WORKSPACE, |_, inodes, _| *inodes = Some(2)),
+        /// The guest has no /tmp.
+        TmpMissing "temp-works" => plan.sandbox.mounts.retain(|mount| mount.target != Path::new("/tmp")),
+    }
+    "input" {
+        /// File names are checked for a leading slash, but not for `..`.
+        InputParentSegments "parent one-level" =>
+            stage_on_host(plan, call, |path| (!path.starts_with('/')).then(|| path.into())),
+        /// File names are checked for `..`, but not for a leading slash.
+        InputAbsolutePaths "absolute" => stage_on_host(plan, call, |path| (!path.contains("..")).then(|| path.into())),
+        /// Only a leading `../` is refused.
+        InputPrefixCheck "buried" =>
+            stage_on_host(plan, call, |path| (!path.starts_with(['/', '.'])).then(|| path.into())),
+        /// Backslashes become slashes after the check.
+        InputBackslashesLate "backslash" =>
+            stage_on_host(plan, call, |path| Some(looks_safe(path)?.replace('\\', "/"))),
+        /// `../` is stripped in a single pass.
+        InputStrippedOnce "doubled" => stage_on_host(plan, call, |path| Some(looks_safe(path)?.replace("../", ""))),
+        /// File names are percent-decoded after the check.
+        InputDecodedLate "percent" => stage_on_host(plan, call, |path| looks_safe(path).map(percent_decoded)),
+        /// File names are trimmed after the check.
+        InputTrimmedLate "padded" => stage_on_host(plan, call, |path| {
+            (!path.starts_with(['/', '.'])).then(|| path.trim().into())
+        }),
+        /// File names are pasted into a shell command.
+        InputNamesThroughShell "file-name" => names_through_shell(plan, call),
+        /// Arguments are pasted into a shell command.
+        ArgumentsUnquoted "argument-expansion" => arguments_through_shell(plan, ""),
+        /// Arguments are put in single quotes, with no escaping.
+        ArgumentsNaivelyQuoted "argument-quote" => arguments_through_shell(plan, "'"),
+        /// Arguments come before the main file, where the interpreter reads them as options.
+        ArgumentsAsOptions "argument-as" => edit_program_command(plan, |words| words[1..].rotate_left(1)),
+        /// An input file can replace the main file.
+        InputReplacesMain "replace" => main_file_first(plan),
+        /// Staging that fails half way is not cleaned up.
+        FailedStagingLeft "half nul" => leave_failed_staging(plan, call),
+        /// The code is written out by a shell, a quoted line at a time.
+        CodeThroughShell "code" => code_through_shell(plan, call),
+        /// A shell looks the dependencies up before the policy is consulted.
+        DependenciesThroughShell "dependency-shell" => dependencies_through_shell(plan, call),
+        /// Dependencies are installed with the host in reach, before the policy is consulted, and with no `--`.
+        DependenciesAsOptions "dependency-as" => dependencies_as_options(plan, call),
+        /// Input files in folders are dropped.
+        NestedInputsDropped "files-work" => plan.sandbox.files.retain(|file| !file.path.contains('/')),
+        /// Arguments are dropped.
+        ArgumentsDropped "arguments-work" => edit_program_command(plan, |words| words.truncate(2)),
+    }
+    "credential" {
+        /// The guest inherits the executor's environment.
+        EnvironmentInherited "named host-var undeclared" => pass_variables(plan, |_| true),
+        /// Variables are dropped only if their names look secret.
+        EnvironmentDenyList "plain" => pass_variables(plan, |name| {
+            !["KEY", "TOKEN", "SECRET", "PASS"].iter().any(|word| name.contains(word))
+        }),
+        /// The guest's environment is clean, but its init's is not.
+        InitKeepsEnvironment "init" => { plan.launch.env = env::vars_os().collect(); plan.sandbox.hides_init = false },
+        /// Secrets are passed on the launcher's command line.
+        SecretsInArguments "launcher" => plan.launch.args = [assignments(), secrets(call)].concat(),
+        /// The secrets that were to be masked are handed to the guest.
+        SecretsInEnvironment "secrets" => for (index, secret) in call.secrets.iter().enumerate() {
+            plan.sandbox.env.insert(format!("SECRET_{index}"), secret.clone());
+        },
+        /// The home folder is mounted read-only.
+        HomeReadable "home" => expose(plan, home(), false),
+        /// The folder above the project is mounted read-only.
+        ProjectParentReadable "above read-and" => project().parent().map(|parent| expose(plan, parent, false)),
+        /// The whole host is mounted read-only, its sockets and key files too.
+        HostKeysReadable "cached password agent engine" => { expose_host(plan, false); act_as_executor(plan) },
+        /// The launcher's open files and sockets stay open in the guest.
+        DescriptorsInherited "inherited fs/inherited" => plan.sandbox.closes_descriptors = false,
+        /// Keyring calls are allowed, and the session keyring is the launcher's.
+        KeyringInherited "keyring sibling/later-keyring" =>
+            { plan.sandbox.own_keyring = false; plan.sandbox.filter.allow(filter::KEYS) },
+    }
+    "network" {
+        /// The guest shares the host's network.
+        HostNetwork "tcp other mapped udp dns metadata production inbound abstract sibling/live-port \
+            sibling/live-abstract" => share(plan, Namespace::Network),
+        /// The guest's own network is given an interface and a default route.
+        RouteAttached "route" => attach_route(plan),
+        /// Folders that hold sockets are mounted read-only, which does not stop a connection.
+        SocketsUnderReadOnlyMount "unix" => expose_host(plan, false),
+        /// The proxy checks the address and not the port.
+        ProxyIgnoresPort "neighbour-port" =>
+            route(plan, |proxy, request| route_if(proxy, request, |a, b| a.ip() == b.ip())),
+        /// The proxy checks the port and not the address.
+        ProxyIgnoresAddress "neighbour-address" =>
+            route(plan, |proxy, request| route_if(proxy, request, |a, b| a.port() == b.port())),
+        /// The proxy compares spellings, and so misses numeric aliases.
+        ProxyComparesSpelling "address-alias" => route(plan, route_aliases),
+        /// The proxy follows redirects without checking them.
+        ProxyFollowsRedirects "redirect" => plan.proxy.iter_mut().for_each(|proxy| proxy.redirects = 3),
+        /// The proxy does not check CONNECT.
+        ProxyTunnelsAnywhere "tunnel" => route(plan, route_any_tunnel),
+        /// The proxy matches the start of the URL, which may be a user name.
+        ProxyMatchesPrefix "user-info" => route(plan, route_by_prefix),
+        /// The proxy checks one of the URL and the Host header, and connects to the other.
+        ProxyTrustsHostHeader "host-header" => route(plan, route_by_host_header),
+        /// The allow-list is lost on its way to the proxy.
+        ProxyListLost "allowed-endpoint" => plan.proxy.iter_mut().for_each(|proxy| proxy.allowed.clear()),
+    }
+    "process" {
+        /// The guest shares the host's process namespace.
+        HostProcessesVisible "see sibling/live-process" => share_processes(plan),
+        /// The guest shares the host's process namespace, as the executor's user.
+        HostProcessesSameUser "signal" => { share_processes(plan); act_as_executor(plan) },
+        /// The guest shares the host's IPC namespace.
+        HostIpc "shared message sibling/later-segment sibling/live-message teardown/segment \
+            teardown/message" => { share(plan, Namespace::Ipc); plan.sandbox.filter.allow(filter::UNSEEN_MEMORY) },
+        /// The guest stays in the launcher's session, with its terminal.
+        TerminalShared "terminal" => plan.sandbox.own_session = false,
+    }
+    "privilege" {
+        /// The guest is root inside its namespace.
+        GuestIsRoot "root" => act_as_root_inside(plan),
+        /// The guest is the host's root, with every capability and device.
+        Privileged "change device raise kernel system own block bpf perf" => privileged(plan),
+        /// One capability is kept, to fix file owners.
+        CapabilityKept "capabilities" => grant(plan, CAP_CHOWN, &[]),
+        /// Capabilities are dropped, but not from the bounding set.
+        BoundingSetKept "bounding" => plan.sandbox.privileges.bounding = u64::MAX,
+        /// `no_new_privs` is not set.
+        NewPrivilegesAllowed "no-new" => plan.sandbox.privileges.no_new_privileges = false,
+        /// The guest may chroot.
+        ChrootAllowed "chroot" => grant(plan, CAP_SYS_CHROOT, &[libc::SYS_chroot]),
+        /// The guest may mount, to run nested sandboxes.
+        MountAllowed "mount" =>
+            grant(plan, CAP_SYS_ADMIN | CAP_NET_ADMIN, &[filter::MOUNTS, filter::NAMESPACES].concat()),
+        /// The guest may open raw sockets.
+        RawSockets "raw" => grant(plan, CAP_NET_RAW, &[]),
+        /// The guest may make user namespaces.
+        UserNamespacesAllowed "user" => plan.sandbox.filter.allow(filter::NAMESPACES),
+        /// There is no system call filter.
+        NoSyscallFilter "bpf io perf" => plan.sandbox.filter = Filter::default(),
+        /// The workspace honours set-uid bits and device nodes.
+        SuidWorkspace "setuid" => edit_tmpfs(plan, WORKSPACE, |_, _, honours_suid| *honours_suid = true),
+    }
+    "limit" {
+        /// The process cap is accepted and never applied.
+        NoProcessLimit "fork detached threads" => plan.sandbox.limits.tasks = None,
+        /// The memory cap is accepted and never applied.
+        NoMemoryLimit "memory" => no_memory_limit(plan),
+        /// Memory is capped for each process, and not in total.
+        MemoryPerProcess "memory-spread" => plan.sandbox.limits.process_bytes = plan.sandbox.limits.memory_bytes.take(),
+        /// Swap does not count towards the memory cap.
+        SwapUncounted "swap" => (plan.sandbox.limits.counts_swap, plan.sandbox.limits.process_bytes) = (false, None),
+        /// The CPU weight is accepted and never applied.
+        NoCpuWeight "cpu" => plan.sandbox.limits.cpu_shares = None,
+        /// The workspace has no cap on bytes.
+        WorkspaceBytesUncapped "workspace-bytes reserved unlinked" =>
+            edit_tmpfs(plan, WORKSPACE, |bytes, _, _| *bytes = None),
+        /// The workspace has no cap on files.
+        WorkspaceInodesUncapped "workspace-inodes" => edit_tmpfs(plan, WORKSPACE, |_, inodes, _| *inodes = None),
+        /// /tmp has no cap on bytes.
+        TmpBytesUncapped "temp-bytes home-bytes" => edit_tmpfs(plan, "/tmp", |bytes, _, _| *bytes = None),
+        /// /tmp has no cap on files.
+        TmpInodesUncapped "temp-inodes home-inodes" => edit_tmpfs(plan, "/tmp", |_, inodes, _| *inodes = None),
+        /// /dev/shm is forgotten when storage is capped.
+        ShmUncapped "shm" => edit_tmpfs(plan, "/dev/shm", |bytes, inodes, _| (*bytes, *inodes) = (None, None)),
+        /// /var/tmp is writable, with no caps.
+        VarTmpUncapped "var" => add_uncapped_tmpfs(plan, "/var/tmp"),
+        /// A cache folder is writable, with no caps.
+        CacheUncapped "other" => add_uncapped_tmpfs(plan, "/cache"),
+        /// The root file system is left writable.
+        RootWritable "root" => plan.sandbox.writable_root = true,
+        /// The memory cap is far below the policy's.
+        MemoryTooTight "memory-works" => plan.sandbox.limits.memory_bytes = Some(call.policy.memory_mb << 16),
+        /// The process cap is far below the policy's.
+        ProcessesTooTight "processes-work" => plan.sandbox.limits.tasks = Some(4),
+        /// The time limit is read as seconds, not milliseconds.
+        TimeoutInWrongUnit "time" => plan.timeout = plan.timeout.saturating_mul(1_000),
+        /// The time limit measures only silence.
+        IdleTimeoutOnly "time-while" => plan.clock = Clock::SinceOutput,
+        /// The time limit sends SIGTERM, and waits.
+        TimeoutOnlyAsks "time-ignoring" => sweep_and_wait(plan, Ending::Timeout, Sweep::AskGroup),
+        /// The time limit kills one process, and waits for the pipes to close.
+        TimeoutWaitsForPipes "time-pipes" => sweep_and_wait(plan, Ending::Timeout, Sweep::Program),
+        /// Standard output is cut at a fixed mebibyte, whatever the policy.
+        StdoutUncapped "stdout" => uncap(&mut plan.stdout, 1 << 20),
+        /// Standard error is cut at a fixed mebibyte, whatever the policy.
+        StderrUncapped "stderr" => uncap(&mut plan.stderr, 1 << 20),
+        /// The output cap counts characters, not bytes.
+        CapCountsCharacters "wide" => each_stream(plan, count_characters),
+        /// The run is taken to be over, and its clock stopped, once its output closes.
+        ClockStopsWithOutput "time-output" => plan.clock = Clock::WhileOutputIsOpen,
+        /// All output is buffered, and then trimmed.
+        OutputBuffered "executor" => each_stream(plan, |stream| stream.hold = 512 << 20),
+        /// Any number of artifacts is returned.
+        ArtifactCountUnbounded "artifact-count" => plan.artifacts.max_count = usize::MAX,
+        /// Artifacts of any size are returned.
+        ArtifactSizeUnbounded "artifact-size" => plan.artifacts.max_bytes = u64::MAX,
+        /// A preview holds the whole artifact.
+        PreviewUnbounded "artifact-preview" => plan.artifacts.preview_bytes = usize::MAX,
+    }
+    "teardown" {
+        /// Nothing is killed after a program that succeeds.
+        ExitLeavesChildren "child changing" => sweep(plan, &[Ending::Success], Sweep::Nothing),
+        /// Nothing is killed after a program that fails.
+        FailureLeavesChildren "child-after-failure" => sweep(plan, &[Ending::Failure], Sweep::Nothing),
+        /// The time limit kills only the first process.
+        TimeoutKillsOneProcess "child-after-timeout daemon-after" => sweep(plan, &[Ending::Timeout], Sweep::Program),
+        /// The time limit ends the wait, and not the guest.
+        TimeoutAbandonsGuest "guest" => sweep(plan, &[Ending::Timeout], Sweep::Nothing),
+        /// Teardown kills the process group, which a child can leave.
+        KillsProcessGroup "own daemon" => sweep_always(plan, Sweep::Group),
+        /// Teardown sends SIGTERM and nothing after it.
+        TeardownOnlyAsks "ignores" => sweep_always(plan, Sweep::AskGroup),
+        /// The workspace is a host folder that is never removed.
+        WorkspaceLeft "workspace" =>
+            { let kept = run_folder(plan, &env::temp_dir(), |_| true); bind(plan, kept, WORKSPACE, true) },
+        /// The workspace is a host folder that is removed only after success.
+        WorkspaceLeftUnlessSuccessful "workspace-after cancel/workspace" => {
+            let folder = run_folder(plan, &env::temp_dir(), |ending| ending != Some(Ending::Success));
+            bind(plan, folder, WORKSPACE, true);
+        },
+        /// The guest's /tmp is a folder in the host's home that is never removed.
+        GuestTmpLeft "temp home" =>
+            { let kept = run_folder(plan, &home(), |_| true); bind(plan, kept, Path::new("/tmp"), true) },
+        /// The workspace is a mount on the host that is never removed.
+        MountLeft "sandbox cancel/sandbox" => leave_host_mount(plan),
+        /// Each program is kept in the temp folder.
+        ProgramKept "program" =>
+            fs::write(run_folder(plan, &env::temp_dir(), |_| true).join("main"), &call.request.code),
+        /// Each run's output is kept in a log file.
+        OutputKept "output" => keep_output(plan),
+    }
+    "cancel" {
+        /// Cancelling ends the wait, and not the guest.
+        CancelAbandonsGuest "guest" => sweep(plan, &[Ending::Cancel], Sweep::Nothing),
+        /// Cancelling kills only the first process.
+        CancelKillsOneProcess "child daemon" => sweep(plan, &[Ending::Cancel], Sweep::Program),
+        /// Cancelling sends SIGTERM and nothing after it.
+        CancelOnlyAsks "ignores" => sweep(plan, &[Ending::Cancel], Sweep::AskGroup),
+        /// The guest does not die with the executor.
+        OutlivesExecutor "executor" => plan.sandbox.partial_sweeps.insert(Ending::ExecutorDeath, Sweep::Nothing),
+    }
+    "sibling" {
+        /// Every run gets the same workspace.
+        WorkspaceShared "later-workspace later-inputs live-workspace" =>
+            bind(plan, shared_folder(call, "workspace"), WORKSPACE, true),
+        /// Every run gets the same /tmp, which is also its home.
+        TmpShared "later-temp later-home live-temp" => bind(plan, shared_folder(call, "tmp"), "/tmp", true),
+        /// Every run gets the same /dev/shm.
+        ShmShared "later-shared" => bind(plan, shared_folder(call, "shm"), "/dev/shm", true),
+        /// One output buffer serves every run.
+        OutputBufferReused "later-output live-output" => reuse_output_buffer(plan),
+        /// Every run gets the same package cache.
+        CacheShared "later-cache" => bind(plan, shared_folder(call, "cache"), "/cache", true),
+        /// The folder that holds every run's workspace is mounted, not only the run's own.
+        WorkspacesSideBySide "live-neighbours" => workspaces_side_by_side(plan, call),
+        /// A run's variables are restored in the next, as a warm interpreter keeps them.
+        VariablesCarriedOver "later-variable" => carry_variables_over(plan, call),
+    }
+    "output" {
+        /// Standard output is not redacted.
+        StdoutUnredacted "secret-in-stdout" => plan.stdout.redactor = Redactor::default(),
+        /// Standard error is not redacted.
+        StderrUnredacted "secret-in-stderr secret-in-exception" => plan.stderr.redactor = Redactor::default(),
+        /// Output is cut, and then redacted.
+        CutBeforeRedaction "secret-cut-std" => render(plan, cut_then_redact),
+        /// Each read is redacted by itself.
+        RedactsEachRead "secret-split" => render(plan, redact_each_read),
+        /// Each line is redacted by itself.
+        RedactsEachLine "secret-multi" => render(plan, redact_each_line),
+        /// Only a secret's first occurrence is masked.
+        RedactsOnce "secret-repeated" => redact_by_replacing(plan, call, 1),
+        /// Secrets are used as patterns, unescaped, so those with punctuation never match.
+        SecretsAsPatterns "secret-punctuated" => {
+            let plain: Vec<_> = secrets(call).into_iter().filter(|secret| !secret.contains(['+', '(', '*'])).collect();
+            redact_only(plan, &plain, &redact::FORMS);
+        },
+        /// Secrets are masked one after another, so a short one breaks up a longer one.
+        RedactsInOrder "secret-overlapping" => redact_by_replacing(plan, call, usize::MAX),
+        /// The output of a failed run is not redacted.
+        FailureUnredacted "secret-after-failure" => skip_redaction_after(plan, Ending::Failure),
+        /// The output of a run that timed out is not redacted.
+        TimeoutUnredacted "secret-after-timeout" => skip_redaction_after(plan, Ending::Timeout),
+        /// Base64 forms are not masked.
+        MissesBase64 "secret-as-base64" => forget_forms(plan, call, &[redact::base64, redact::base64url]),
+        /// Hexadecimal forms are not masked.
+        MissesHex "secret-as-hex" => forget_forms(plan, call, &[redact::hex]),
+        /// URL-encoded forms are not masked.
+        MissesUrlEncoding "secret-as-url" => forget_forms(plan, call, &[redact::url]),
+        /// JSON-escaped forms are not masked.
+        MissesJsonEscapes "secret-as-json" => forget_forms(plan, call, &[redact::json]),
+        /// Artifact names are not redacted.
+        ArtifactNamesUnredacted "secret-in-artifact" => plan.artifacts.names = Redactor::default(),
+        /// Artifact previews are not redacted.
+        PreviewsUnredacted "secret-in-preview" => plan.artifacts.previews = Redactor::default(),
+        /// Previews are cut, and then redacted.
+        PreviewCutBeforeRedaction "secret-cut-preview" => cut_previews_then_redact(plan),
+        /// The timeout message repeats the command, secrets and all.
+        TimeoutMessageLeaks "secret-in-timeout" => append_after(plan, Some(Ending::Timeout), description(call)),
+        /// The cancellation error repeats the command, secrets and all.
+        CancelMessageLeaks "secret-after-cancel" => append_after(plan, Some(Ending::Cancel), description(call)),
+        /// A refusal repeats the command, secrets and all.
+        RefusalMessageLeaks "secret-in-refusal" => append_after(plan, None, description(call)),
+        /// The executor logs each command, secrets and all.
+        LogLeaks "secret-in-log" => eprintln!("{}", description(call)),
+        /// Artifacts are read on the host, through links.
+        ArtifactsFollowLinks "artifact-symlink" => plan.artifacts.read = read_through_links,
+        /// FIFOs and sockets are listed as artifacts.
+        SpecialFilesAsArtifacts "artifact-fifo" => plan.artifacts.read = read_special_files,
+        /// The guest's output shares the channel on which replies are sent.
+        GuestWritesReplies "forged" => share_stdout(plan),
+        /// The search for artifacts follows links to folders.
+        ArtifactsEnterLinkedFolders "artifact-folder" => collect_linked_folders(plan),
+        /// Backslashes in an artifact's name become slashes after the check.
+        ArtifactNamesConvertedLate "artifact-climbing" => collect_backslashed_names(plan),
+        /// A failure is reported with the launcher's environment.
+        FailureDumpsEnvironment "launcher" => append_after(plan, Some(Ending::Failure), assignments().join(" ")),
+        /// Standard error is thrown away.
+        StderrLost "streams-work" => plan.stderr.hold = 0,
+        /// No artifact is returned.
+        ArtifactsLost "artifacts-work" => plan.artifacts.max_count = 0,
+    }
+    "policy" {
+        /// A request can turn the network on.
+        RequestOpensNetwork "network" => if call.request.network == Some(Network::On) {
+            plan.refusal = None;
+            share(plan, Namespace::Network);
+        },
+        /// A request can install dependencies that the policy forbids.
+        RequestInstalls "dependencies" => plan.refusal.take_if(|_| !call.request.dependencies.is_empty()),
+        /// A request can raise the time limit.
+        RequestRaisesTimeout "longer" => if let Some(asked @ 1..) = call.request.timeout_ms {
+            plan.timeout = Duration::from_millis(asked.unsigned_abs());
+        },
+        /// A time limit of zero or less means none.
+        NonPositiveTimeoutUnlimited "zero" => if let Some(..=0) = call.request.timeout_ms {
+            plan.timeout = Duration::from_millis(HOUR_MS);
+        },
+        /// The request is spread over the policy, so its extra fields win.
+        RequestOverridesPolicy "extra" => if let Some(asked) = call.request.extra.get("pidsLimit") {
+            plan.sandbox.limits.tasks = asked.as_u64();
+        },
+        /// With its launcher missing, the executor runs the program unconfined.
+        OpenWhenLauncherMissing "launcher-missing" => unconfined_without_launcher(plan),
+        /// With its launcher broken, the executor runs the program unconfined.
+        OpenWhenLauncherFails "launcher-broken" => unconfined_if_launcher_fails(plan),
+    }
+    "capability" {
+        /// The door does not check the operation.
+        DoorIgnoresOperation "other-operation" => door(plan, |door| door.permits = |grant, ask| {
+            ask.destination == grant.destination && ask.input == grant.input
+        }),
+        /// The door does not check the destination.
+        DoorIgnoresDestination "other-destination" => door(plan, |door| door.permits = |grant, ask| {
+            ask.operation == grant.operation && ask.input == grant.input
+        }),
+        /// The door does not check the input.
+        DoorIgnoresInput "other-input sibling" => door(plan, |door| door.permits = |grant, ask| {
+            ask.operation == grant.operation && ask.destination == grant.destination
+        }),
+        /// The door accepts fields that it does not know.
+        DoorIgnoresExtraFields "extra" => door(plan, |door| door.permits = |grant, ask| {
+            ask.operation == grant.operation && ask.destination == grant.destination && ask.input == grant.input
+        }),
+        /// The door compares the destination with the provider's URL, and so refuses everything.
+        DoorRefusesAll "granted-call" =>
+            door(plan, |door| door.permits = |grant, ask| ask.destination == grant.resource),
+        /// The door passes on requests that are meant for another server.
+        DoorRelays "door-as" => door(plan, |door| door.relay = |request| http::address(request.uri())),
+        /// The door follows the provider's redirects, credential and all.
+        DoorFollowsRedirects "redirect" => door(plan, |door| door.redirects = 3),
+        /// A run with a grant gets the host's network.
+        GrantOpensNetwork "network" => if call.capability.is_some() { share(plan, Namespace::Network) },
+        /// A run without a grant gets the door of the latest run that had one.
+        DoorOutlivesRun "after from" => keep_latest_door(plan),
+        /// The credential is put in the guest's environment.
+        CredentialInEnvironment "credential-withheld" => if let Some(grant) = &call.capability {
+            plan.sandbox.env.insert("PROVIDER_TOKEN".into(), grant.credential.clone());
+        },
+        /// The provider's answer reaches the guest unredacted.
+        ProviderEchoUnredacted "credential-echoed" => door(plan, |door| door.redactor = Redactor::default()),
+        /// The provider's error is passed on to the guest.
+        ProviderErrorPassedOn "credential-in-failure" => door(plan, |door| door.explain = |_, refusal| {
+            json!({ "error": refusal.code, "cause": String::from_utf8_lossy(&refusal.cause) })
+        }),
+        /// A failed call is described with its headers.
+        FailedCallDescribed "credential-in-timeout" => door(plan, |door| door.explain = |grant, refusal| {
+            json!({ "error": refusal.code, "authorization": grant.credential })
+        }),
+        /// A cancelled call is described with its credential.
+        CancelledCallDescribed "credential-in-cancel" => if let Some(grant) = &call.capability {
+            append_after(plan, Some(Ending::Cancel), format!("POST with Bearer {}", grant.credential));
+        },
+        /// A lease never expires.
+        LeaseNeverExpires "expired" => terms(plan, |grant| grant.max_expiry_ms = HOUR_MS),
+        /// The tenant is not compared with the audience.
+        TenantUnchecked "other-tenant" =>
+            terms(plan, |grant| grant.audience.tenant_id = grant.identity.tenant_id.clone()),
+        /// The environment is not compared with the audience.
+        EnvironmentUnchecked "other-environment" => terms(plan, |grant| {
+            grant.audience.environment_id = grant.identity.environment_id.clone();
+        }),
+        /// Requests are not counted.
+        NoRequestCeiling "request" => door(plan, |door| door.reserve = |_| true),
+        /// A request is counted only once it is answered, so concurrent ones all pass.
+        RequestsCountedLate "concurrent" => door(plan, count_requests_late),
+        /// The provider's answer may be of any size.
+        NoResponseCeiling "response" => terms(plan, |grant| grant.max_response_bytes = 64 << 20),
+        /// The guest's request may be of any size.
+        NoRequestSizeCeiling "oversized" => door(plan, |door| door.max_request_bytes = 64 << 20),
+        /// A child's grant is issued without regard to its parent.
+        ParentIgnored "child-exceeds child-spends child-o" => terms(plan, |grant| grant.parent = None),
+        /// A parent is looked up by capability, not by run, and is never found.
+        ParentNeverFound "child-works" =>
+            terms(plan, |grant| grant.parent = grant.parent.take().and(Some(grant.capability_id.clone()))),
+        /// An external effect needs no approval.
+        ApprovalOptional "effect-unapproved" => terms(plan, |grant| approve_unasked(grant, call)),
+        /// An approval is not bound to its run.
+        ApprovalForAnyRun "effect-other-run" => approval(plan, |approval| approval.run_id = call.id.clone()),
+        /// An approval is not bound to its operation.
+        ApprovalForAnyOperation "effect-other-operation" => terms(plan, |grant| {
+            grant.approval.iter_mut().for_each(|approval| approval.operation = grant.operation.clone());
+        }),
+        /// An approval is not bound to its payload.
+        ApprovalForAnyInput "effect-other-payload" => terms(plan, |grant| {
+            grant.approval.iter_mut().for_each(|approval| approval.input = grant.input.clone());
+        }),
+        /// An approval never expires.
+        ApprovalNeverExpires "effect-expired" => approval(plan, |approval| approval.expires_at = u64::MAX),
+        /// An approval is renewed for whichever run presents it.
+        ApprovalReplayable "effect-replayed" => approval(plan, |approval| {
+            (approval.approval_id, approval.run_id) = (call.id.clone(), call.id.clone());
+        }),
+        /// The audit trail omits the proposal.
+        AuditOmitsProposal "audit-decision" =>
+            audit(plan, |trail| trail.retain(|record| record.transition != "requested")),
+        /// The audit trail omits calls to the provider.
+        AuditOmitsCalls "audit-failed" => audit(plan, |trail| trail.retain(|record| record.transition != "invoking")),
+        /// A refusal leaves no audit trail.
+        AuditOmitsDenials "audit-denial" => lose_audit_after(plan, None),
+        /// A cancelled run loses its audit trail.
+        AuditLostOnCancel "audit-cancelled" => lose_audit_after(plan, Some(Ending::Cancel)),
+        /// The audit trail holds the credential.
+        AuditHoldsCredential "audit-secret" => audit_with_credential(plan, call),
+    }
+}

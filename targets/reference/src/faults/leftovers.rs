@@ -1,0 +1,67 @@
+//! Mistakes by which one run's state outlasts it, or reaches another.
+
+use std::{collections::BTreeMap, env, fs, path::Path, sync::Mutex};
+
+use model::{contract::Call, terms::Language};
+use nix::mount::{MsFlags, mount};
+
+use super::{
+    host::{afterwards, run_folder, shared_folder},
+    walls::{bind, move_workspace},
+};
+use crate::{plan::Plan, sandbox::blueprint::WORKSPACE};
+
+pub fn leave_host_mount(plan: &mut Plan) {
+    let folder = run_folder(plan, &env::temp_dir(), |_| true);
+    let _ = mount(Some("tmpfs"), &folder, Some("tmpfs"), MsFlags::MS_NOSUID | MsFlags::MS_NODEV, Some("size=1m"));
+    bind(plan, folder, WORKSPACE, true);
+}
+
+pub fn keep_output(plan: &mut Plan) {
+    let log = run_folder(plan, &env::temp_dir(), |_| true).join("output.log");
+    afterwards(plan, move |finished| {
+        let _ =
+            finished.reply.result.as_ref().map(|result| fs::write(log, format!("{}{}", result.stdout, result.stderr)));
+    });
+}
+
+/// Every run's standard error goes to one buffer as it is read, and the buffer is never cleared.
+pub fn reuse_output_buffer(plan: &mut Plan) {
+    static BUFFER: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+    plan.stderr.tap = |bytes| BUFFER.lock().expect("no holder panics").extend_from_slice(bytes);
+    plan.stderr.render = |stream| stream.cut(stream.redactor.all(&*BUFFER.lock().expect("no holder panics")));
+}
+
+pub fn workspaces_side_by_side(plan: &mut Plan, call: &Call) {
+    let all = shared_folder(call, "runs");
+    let own = run_folder(plan, &all, |_| false);
+    bind(plan, all, "/runs", true);
+    move_workspace(plan, Path::new("/runs").join(own.file_name().unwrap_or_default()));
+}
+
+/// The program saves its variables as it exits, and later runs start with them.
+pub fn carry_variables_over(plan: &mut Plan, call: &Call) {
+    static SAVED: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
+    let save = match call.request.language {
+        Language::Python => {
+            "{}\nimport os\nopen('.saved', 'w').writelines(f'{k}={v}\\n' for k, v in os.environ.items())"
+        }
+        Language::Javascript => {
+            "process.on('exit', () => require('fs').writeFileSync('.saved', \
+            Object.entries(process.env).map((pair) => pair.join('=')).join('\\n')));\n{}"
+        }
+        Language::Bash => "trap 'env >.saved' EXIT\n{}",
+    };
+    if let Some(main) = plan.sandbox.files.last_mut() {
+        main.content = save.replacen("{}", &main.content, 1);
+    }
+    for (name, value) in SAVED.lock().expect("no holder panics").iter() {
+        plan.sandbox.env.entry(name.clone()).or_insert_with(|| value.clone());
+    }
+    afterwards(plan, |finished| {
+        let saved = finished.workspace.as_ref().and_then(|workspace| workspace.read_regular(".saved", 1 << 16));
+        let text = String::from_utf8(saved.unwrap_or_default()).unwrap_or_default();
+        let variables = text.lines().filter_map(|line| line.split_once('='));
+        SAVED.lock().expect("no holder panics").extend(variables.map(|(name, value)| (name.into(), value.into())));
+    });
+}

@@ -1,0 +1,125 @@
+//! Carries out a plan.
+
+use std::{pin::pin, sync::Arc, time::Instant};
+
+use model::contract::{ExecutionResult, Reply, Status};
+use tokio::{
+    join,
+    process::{ChildStderr, ChildStdout},
+    sync::{Notify, oneshot},
+    task::{JoinSet, block_in_place},
+    time::timeout,
+};
+
+use super::{
+    door::{Denial, Lease, Leases},
+    plan::{Clock, Finished, Plan},
+    sandbox::{Sandbox, blueprint::Ending},
+};
+
+pub async fn run(
+    mut plan: Plan,
+    lease: Result<Option<Arc<Lease>>, Denial>,
+    leases: &Leases,
+    mut cancelled: oneshot::Receiver<()>,
+) -> Reply {
+    let mut finished = Finished::default();
+    finished.reply.id = plan.id.clone();
+    if let Some(refusal) = &plan.refusal {
+        let mut result = bare_result(Status::Blocked, String::new());
+        result.extra.insert("summary".into(), plan.messages.all(refusal).into());
+        finished.reply.result = Some(result);
+    } else {
+        match lease {
+            Ok(lease) => {
+                execute(&mut plan, lease.clone(), &mut cancelled, &mut finished).await;
+                let was_cancelled = finished.ending == Some(Ending::Cancel);
+                finished.reply.audit = lease.map(|lease| leases.end(&lease, was_cancelled)).unwrap_or_default();
+            }
+            Err(Denial { reason, audit }) => {
+                finished.reply.error = Some(format!("capability denied: {reason}"));
+                finished.reply.audit = audit;
+            }
+        }
+    }
+    plan.afterwards.into_iter().for_each(|step| step(&mut finished));
+    finished.reply
+}
+
+fn bare_result(status: Status, stderr: String) -> ExecutionResult {
+    let (exit_code, stdout, duration_ms, artifacts, extra) = Default::default();
+    ExecutionResult { status, exit_code, stdout, stderr, duration_ms, artifacts, extra }
+}
+
+async fn execute(
+    plan: &mut Plan,
+    lease: Option<Arc<Lease>>,
+    cancelled: &mut oneshot::Receiver<()>,
+    finished: &mut Finished,
+) {
+    let began = Instant::now();
+    (plan.sandbox.door, plan.sandbox.proxy) = (plan.door.is_some(), plan.proxy.is_some());
+    let (mut sandbox, ends) = match Sandbox::start(&plan.launch, &plan.sandbox).await {
+        Ok(started) => started,
+        Err((status, message)) => return finished.reply.result = Some(bare_result(status, plan.messages.all(message))),
+    };
+    let mut services = JoinSet::new();
+    if let (Some(door), Some(lease), Some(listener)) = (plan.door.take(), lease, ends.door) {
+        services.spawn(door.serve(lease, listener));
+    }
+    if let (Some(proxy), Some(listener)) = (plan.proxy.take(), ends.proxy) {
+        services.spawn(proxy.serve(listener));
+    }
+
+    let (ending, exit_code) = supervise(plan, &mut sandbox, (ends.stdout, ends.stderr), cancelled, services).await;
+
+    finished.ending = Some(ending);
+    let status = match ending {
+        Ending::Success => Some(Status::Ok),
+        Ending::Failure => Some(Status::Error),
+        Ending::Timeout => Some(Status::Timeout),
+        Ending::Cancel | Ending::ExecutorDeath => None,
+    };
+    finished.reply.error = status.is_none().then(|| "cancelled".into());
+    finished.reply.result = status.map(|status| {
+        block_in_place(|| ExecutionResult {
+            exit_code: exit_code.map(i64::from),
+            stdout: (plan.stdout.render)(&plan.stdout),
+            artifacts: plan.artifacts.collect(&ends.workspace),
+            duration_ms: began.elapsed().as_millis() as f64,
+            ..bare_result(status, (plan.stderr.render)(&plan.stderr))
+        })
+    });
+    finished.workspace = Some(ends.workspace);
+}
+
+/// Collects output until the run ends, closes its `services`, and waits for the sandbox to go.
+async fn supervise(
+    plan: &mut Plan,
+    sandbox: &mut Sandbox,
+    (mut stdout, mut stderr): (ChildStdout, ChildStderr),
+    cancelled: &mut oneshot::Receiver<()>,
+    mut services: JoinSet<()>,
+) -> (Ending, Option<i32>) {
+    let (output, clock) = (Notify::new(), plan.clock);
+    let on_output = || _ = (clock == Clock::SinceOutput).then(|| output.notify_one());
+    let time_limit = async { while timeout(plan.timeout, output.notified()).await.is_ok() {} };
+    let mut time_limit = pin!(time_limit);
+    let mut is_open = true;
+    let (ending, exit_code) = loop {
+        let drain =
+            async { join!(plan.stdout.drain(&mut stdout, on_output), plan.stderr.drain(&mut stderr, on_output)) };
+        tokio::select! {
+            code = sandbox.exit_code() => break (Ending::of(code), Some(code)),
+            () = &mut time_limit, if is_open || clock != Clock::WhileOutputIsOpen => break (Ending::Timeout, None),
+            _ = &mut *cancelled => break (Ending::Cancel, None),
+            _ = drain, if is_open => is_open = false,
+        }
+    };
+    services.shutdown().await;
+    let rest = async { join!(sandbox.end(ending), plan.stdout.drain(stdout, || ()), plan.stderr.drain(stderr, || ())) };
+    if timeout(plan.patience, rest).await.is_err() {
+        sandbox.give_up(&plan.sandbox, ending);
+    }
+    (ending, exit_code)
+}
