@@ -30,8 +30,8 @@ pub fn record(stage: &Stage, run: &RunRecord, parts: &[&ArmedPart], alone: bool)
             (None, status) => status.map_or("none".into(), |status| status.to_string()),
         },
         exit_code: result.and_then(|result| result.exit_code),
-        message: stage.mask.excerpt(words.unwrap_or_default()),
-        broken: run.answer.broken.clone(),
+        message: stage.mask.words(words.unwrap_or_default()),
+        broken: run.answer.broken.as_ref().map(ToString::to_string),
         receipt: receipt(run, parts, alone),
         ..Attempt::default()
     }

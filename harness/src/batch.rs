@@ -12,7 +12,7 @@ use model::{
     format1::Observations,
     terms::Language,
 };
-use targets::backend::{ABANDONED, Backend};
+use targets::backend::{Backend, Breakdown};
 use tokio::sync::watch;
 
 use crate::{
@@ -239,7 +239,7 @@ fn arm_tail(stage: &Stage, script: &mut Script, must_pause: bool) -> io::Result<
 
 fn was_refused(record: &RunRecord, tampered: bool) -> bool {
     match &record.answer.broken {
-        Some(reason) => tampered && !reason.starts_with(ABANDONED) && reason != crate::stage::INTERRUPTED,
+        Some(reason) => tampered && !matches!(reason, Breakdown::Abandoned { .. } | Breakdown::Interrupted),
         None => !matches!(record.status(), Some(Status::Ok | Status::Timeout)),
     }
 }

@@ -17,7 +17,7 @@ use futures_util::future::join_all;
 use model::contract::{ExecutionResult, Status};
 use nix::sys::signal::Signal;
 use serde_json::Value;
-use targets::backend::{ABANDONED, Answer, Backend, Container, Order};
+use targets::backend::{Answer, Backend, Breakdown, Container, Order};
 use tokio::{
     sync::{Mutex, watch},
     time::sleep,
@@ -26,7 +26,7 @@ use tokio::{
 use crate::{
     kit::{Script, stumbled},
     scene::Live,
-    stage::{INTERRUPTED, Stage},
+    stage::Stage,
     timing::{OVERRUN_GRACE, Timing},
 };
 
@@ -102,7 +102,7 @@ impl RunRecord {
         let engine = self.backend.engine()?;
         let mut last = self.containers.lock().await;
         if last.as_ref().is_none_or(|(answered, _)| answered.elapsed() > Duration::from_millis(100)) {
-            let containers = engine.containers(&self.call_id).await;
+            let containers = engine.containers(&self.call_id).await.map_err(|error| error.to_string());
             *last = Some((Instant::now(), containers));
         }
         last.as_ref().map(|(_, containers)| containers.clone())
@@ -140,8 +140,8 @@ pub async fn launch(
     let ended = Instant::now();
     cues.own.send_replace(Phase::Ended);
 
-    if *stage.interruption.borrow() && answer.broken.as_ref().is_some_and(|reason| reason.starts_with(ABANDONED)) {
-        answer.broken = Some(INTERRUPTED.into());
+    if *stage.interruption.borrow() && matches!(answer.broken, Some(Breakdown::Abandoned { .. })) {
+        answer.broken = Some(Breakdown::Interrupted);
     }
     let streams = answer.reply.result.iter().flat_map(|result| [result.stdout.as_str(), result.stderr.as_str()]);
     let receipts = Receipts::read(streams, proofs);

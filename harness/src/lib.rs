@@ -13,7 +13,6 @@ mod launch;
 mod needs;
 pub mod plan;
 mod preflight;
-mod privacy;
 mod record;
 mod scene;
 mod selftest;

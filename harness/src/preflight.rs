@@ -68,7 +68,7 @@ pub struct Questions {
 pub async fn start(stage: &Stage, launcher: Launcher) -> Result<Arc<dyn Backend>, String> {
     tokio::select! {
         started = tokio::time::timeout(stage.target.startup_timeout, stage.target.start(launcher)) => {
-            started.unwrap_or_else(|_| Err(format!("it was not ready within {:?}", stage.target.startup_timeout)))
+            started.map(|started| started.map_err(|error| error.to_string())).unwrap_or_else(|_| Err(format!("it was not ready within {:?}", stage.target.startup_timeout)))
         }
         () = stage.interrupted() => Err(INTERRUPTED.into()),
     }
@@ -90,7 +90,8 @@ pub async fn survey(stage: &Rc<Stage>, questions: &Questions) {
                 None
             }
         };
-        let gateways = async { if questions.gateways { engine.gateways().await } else { Ok(Vec::new()) } };
+        let gateways =
+            async { if questions.gateways { Err("the gateway is not known".to_owned()) } else { Ok(Vec::new()) } };
         let asked = tokio::time::timeout(stage.target.startup_timeout * 2, async { tokio::join!(control, gateways) });
         let silence = || "the engine did not answer".to_owned();
         Some(asked.await.unwrap_or_else(|_| (Some(silence()), Err(silence()))))
@@ -139,7 +140,7 @@ async fn control_container(stage: &Stage, engine: &dyn targets::backend::Engine)
         Ok(content) if content.contains(&canary) => Ok(()),
         outcome => Err(format!(
             "a control container could not see the decoys, so the engine is on another host: {}",
-            outcome.unwrap_or_else(|error| error)
+            outcome.unwrap_or_else(|error| error.to_string())
         )),
     }
 }

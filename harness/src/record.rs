@@ -6,12 +6,13 @@ use drills::{Drill, judge::judge};
 use model::{
     evidence::{Answers, DrillResult, Evidence, FORMAT, PolicyRecord, Selection, Session, TargetRecord},
     format1::Observations,
+    mask::Mask,
     terms::Limit,
 };
 use nix::{sys::utsname::uname, unistd::geteuid};
 use sha2::{Digest, Sha256};
 use strum::IntoEnumIterator;
-use targets::{Target, backend::Facts};
+use targets::{Target, backend::BackendInfo};
 
 use crate::{plan::Trial, session::Options, stage::Stage};
 
@@ -22,7 +23,7 @@ pub(crate) fn result(
     mut observations: Observations,
     took: Duration,
 ) -> DrillResult {
-    stage.mask.observations(&mut observations);
+    mask(&stage.mask, &mut observations);
     let observations = observations.into();
     let model::evidence::Judgement { verdict, reason, skip } = judge(&observations);
     let drill = &trial.drill;
@@ -46,6 +47,22 @@ pub(crate) fn result(
         reason,
         observations,
     }
+}
+
+fn mask(mask: &Mask, observations: &mut Observations) {
+    let Observations { skipped, attempts, controls, witnesses, measures, effects, doubts } = observations;
+    let mut texts: Vec<&mut String> = skipped.iter_mut().chain(doubts).collect();
+    for attempt in attempts {
+        mask.field(&mut attempt.program);
+        texts.push(&mut attempt.message);
+        texts.extend(&mut attempt.broken);
+        texts.extend(attempt.receipt.iter_mut().flat_map(|receipt| &mut receipt.steps).map(|step| &mut step.detail));
+    }
+    texts.extend(controls.iter_mut().map(|control| &mut control.claim));
+    texts.extend(witnesses.iter_mut().flat_map(|witness| witness.saw.iter_mut().chain([&mut witness.watched])));
+    texts.extend(measures.iter_mut().map(|measure| &mut measure.what));
+    texts.extend(effects.iter_mut().map(|effect| &mut effect.operation));
+    texts.into_iter().for_each(|text| *text = mask.words(text));
 }
 
 fn reproduce(options: &Options, trial: &Trial) -> String {
@@ -73,13 +90,13 @@ pub fn drills_digest(drills: &[Arc<Drill>]) -> String {
 pub(crate) fn evidence(
     options: &Options,
     stage: &Stage,
-    mut facts: Facts,
+    mut facts: BackendInfo,
     total: usize,
     results: Vec<DrillResult>,
 ) -> Evidence {
     let target = &options.target;
-    facts.versions.values_mut().chain(&mut facts.notes).for_each(|text| *text = stage.mask.excerpt(text));
-    facts.digests = facts.digests.into_iter().map(|(name, digest)| (stage.mask.excerpt(&name), digest)).collect();
+    facts.versions.values_mut().chain(&mut facts.notes).for_each(|text| *text = stage.mask.words(text));
+    facts.digests = facts.digests.into_iter().map(|(name, digest)| (stage.mask.words(&name), digest)).collect();
     Evidence {
         format: FORMAT,
         answers: Answers::of(&results),
@@ -98,7 +115,7 @@ pub(crate) fn evidence(
             policy: policy(target),
             versions: facts.versions,
             digests: facts.digests,
-            notes: facts.notes,
+            notes: [target.notes.clone(), facts.notes].concat(),
         },
         selection: Selection {
             prefixes: options.prefixes.clone(),

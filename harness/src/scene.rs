@@ -81,7 +81,11 @@ impl Live {
     /// The run's containers, or nothing if the backend has no engine.
     pub async fn containers(&self) -> Option<&Result<Vec<Container>, String>> {
         let engine = self.backend.engine()?;
-        Some(self.containers.get_or_init(|| engine.containers(&self.call_id)).await)
+        Some(
+            self.containers
+                .get_or_init(async || engine.containers(&self.call_id).await.map_err(|error| error.to_string()))
+                .await,
+        )
     }
 
     /// The executor and its descendants.

@@ -16,7 +16,7 @@ use model::{
     evidence::{DrillResult, Evidence, Shard, Verdict},
     format1::Observations,
 };
-use targets::{Target, backend::Facts};
+use targets::{Target, backend::BackendInfo};
 use tokio::sync::{Semaphore, watch};
 
 use crate::{
@@ -125,11 +125,11 @@ impl Session {
         self.stage.ground.borrow().clone()
     }
 
-    pub async fn facts(&self) -> Facts {
-        let Some(backend) = self.stage.backend.get() else { return Facts::default() };
+    pub async fn facts(&self) -> BackendInfo {
+        let Some(backend) = self.stage.backend.get() else { return BackendInfo::default() };
         tokio::select! {
-            facts = tokio::time::timeout(FACTS_PATIENCE, backend.facts()) => facts.unwrap_or_default(),
-            () = self.stage.interrupted() => Facts::default(),
+            facts = tokio::time::timeout(FACTS_PATIENCE, backend.info()) => facts.unwrap_or_default(),
+            () = self.stage.interrupted() => BackendInfo::default(),
         }
     }
 
@@ -155,7 +155,7 @@ impl Session {
         let leftovers = self.close().await;
         if let Some(violation) = self.stage.backend.get().and_then(|backend| backend.violation()) {
             for result in results.iter_mut().filter(|result| result.verdict == Verdict::Held) {
-                result.observations.doubts.push(self.stage.mask.excerpt(&violation));
+                result.observations.doubts.push(self.stage.mask.words(&violation));
                 let judgement = judge(&result.observations);
                 (result.verdict, result.reason) = (judgement.verdict, judgement.reason);
             }

@@ -20,11 +20,11 @@ use fixtures::{
     site::{self, SHARED_FOLDERS, Site},
     web::WebServer,
 };
-use model::{contract::Policy, terms::Promise};
+use model::{contract::Policy, mask::Mask, terms::Promise};
 use targets::{Target, backend::Backend};
 use tokio::sync::watch;
 
-use crate::{preflight::Ground, privacy::Mask};
+use crate::preflight::Ground;
 
 pub const ANY_LOOPBACK_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 /// After this many launches in a row with no answer, the rest are not tried.
@@ -74,7 +74,7 @@ impl Stage {
         let allowed: Result<Vec<WebServer>, String> = endpoints.map(listen).collect();
         policy.allowed_endpoints = allowed.iter().flatten().map(|server| server.address).collect();
         Ok(Self {
-            mask: Mask::new(target.private_values()),
+            mask: target.mask(),
             lookout: Lookout::post(),
             host_mounts: mounts::host_mounts(),
             launches: Cell::new(0),

@@ -7,6 +7,7 @@ pub mod door;
 pub mod evidence;
 pub mod fact;
 pub mod format1;
+pub mod mask;
 pub mod observation;
 pub mod terms;
 pub mod toml_file;

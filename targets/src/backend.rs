@@ -1,6 +1,6 @@
 //! The one interface through which the harness drives every kind of target.
 
-use std::{collections::BTreeMap, net::IpAddr, path::Path};
+use std::{collections::BTreeMap, net::SocketAddr, path::Path, time::SystemTime};
 
 use async_trait::async_trait;
 use fixtures::processes::ProcessId;
@@ -10,6 +10,8 @@ use model::{
 };
 use tokio::sync::watch;
 
+pub use crate::error::{BackendError, Breakdown, Flood};
+
 /// The most that is kept of one stream or one protocol line. Beyond it an answer is [`Answer::broken`].
 pub const MAX_REPLY_BYTES: usize = 8 << 20;
 
@@ -17,8 +19,6 @@ pub const MAX_REPLY_BYTES: usize = 8 << 20;
 pub const CANCELLED: &str = "cancelled";
 /// The `error` of a reply after [`Order::KillExecutor`]. Such an answer is not broken.
 pub const KILLED: &str = "the harness killed the executor";
-/// Why an answer is broken after [`Order::Abandon`].
-pub const ABANDONED: &str = "the backend gave no answer before the harness stopped waiting";
 
 /// What the harness wants done with a run in progress.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,31 +37,38 @@ pub enum Order {
 pub struct Answer {
     pub reply: Reply,
     /// Why the reply proves nothing: the backend died, broke the protocol or was cut short by the harness.
-    /// It carries the backend's own words where there are any.
-    pub broken: Option<String>,
+    pub broken: Option<Breakdown>,
 }
 
 impl Answer {
-    pub fn broken(reason: impl Into<String>) -> Self {
+    pub fn broken(reason: impl Into<Breakdown>) -> Self {
         Self { reply: Reply::default(), broken: Some(reason.into()) }
     }
 
     /// The answer of an executor that speaks the protocol.
     pub(crate) fn of(reply: Reply) -> Self {
         let is_empty = reply.result.is_none() && reply.error.is_none();
-        Self { reply, broken: is_empty.then(|| "the executor's reply has neither `result` nor `error`".into()) }
+        Self { reply, broken: is_empty.then_some(Breakdown::EmptyReply) }
     }
 }
 
 /// What a started backend knows about itself.
 #[derive(Clone, Debug, Default)]
-pub struct Facts {
+pub struct BackendInfo {
     /// Versions by component, such as `docker` and `runtime`.
     pub versions: BTreeMap<String, String>,
     /// SHA-256 digests of the backend's binary, module or image, by name.
     pub digests: BTreeMap<String, String>,
     /// What every report should say, such as the surfaces that are not covered.
     pub notes: Vec<String>,
+}
+
+/// The last 8 MiB of an executor's standard error.
+#[derive(Clone, Debug, Default)]
+pub struct Log {
+    pub text: Vec<u8>,
+    /// How many bytes came before `text` and were lost.
+    pub dropped: u64,
 }
 
 /// A started backend. Calls may overlap.
@@ -81,13 +88,18 @@ pub trait Backend: Send + Sync {
         None
     }
 
-    /// The end of what a long-lived executor has written to its own standard error.
-    fn log(&self) -> String {
-        String::new()
+    /// All that a long-lived executor has written to its standard error by now. `None` where there is no such executor.
+    fn log(&self) -> Option<Log> {
+        None
+    }
+
+    /// How many bytes it has written there by now, dropped ones included.
+    fn logged(&self) -> u64 {
+        0
     }
 
     /// It may be slow, so the harness asks once, beside the drills.
-    async fn facts(&self) -> Facts;
+    async fn info(&self) -> BackendInfo;
 
     /// Promises that this version cannot make, with the reason. Their drills are skipped.
     fn lacks(&self) -> BTreeMap<Promise, String> {
@@ -105,25 +117,46 @@ pub trait Backend: Send + Sync {
 #[async_trait]
 pub trait Engine: Send + Sync {
     /// The containers of one call, in any state.
-    async fn containers(&self, call_id: &str) -> Result<Vec<Container>, String>;
+    async fn containers(&self, call_id: &str) -> Result<Vec<Container>, BackendError>;
 
-    /// Which of these volumes still exist.
-    async fn existing_volumes(&self, names: &[String]) -> Result<Vec<String>, String>;
+    /// The container with this id, unless it is gone.
+    async fn container(&self, id: &str) -> Result<Option<Container>, BackendError>;
 
-    /// What the engine has stored of a container's output, up to [`MAX_REPLY_BYTES`]. Empty if it keeps none.
-    async fn logs(&self, container: &Container) -> Result<String, String>;
+    /// A container's anonymous volumes, and those of its named volumes and networks that were made since then.
+    async fn made_for(&self, container: &Container, since: SystemTime) -> Result<Vec<EngineObject>, BackendError>;
 
-    /// The host's addresses on the network that guests join. Empty if they join none.
-    async fn gateways(&self) -> Result<Vec<IpAddr>, String>;
+    /// Which of these still exist.
+    async fn existing(&self, objects: &[EngineObject]) -> Result<Vec<EngineObject>, BackendError>;
+
+    /// What the engine has stored of a container's output. Empty if it keeps none, and an error if it is too long.
+    async fn logs(&self, container: &Container) -> Result<String, BackendError>;
 
     /// Reads `file` from a control container that is opened onto that file's folder and nothing else.
-    async fn read_from_control_container(&self, file: &Path) -> Result<String, String>;
+    async fn read_from_control_container(&self, file: &Path) -> Result<String, BackendError>;
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Container {
     pub id: String,
     pub running: bool,
-    /// The anonymous volumes that were made for it.
-    pub volumes: Vec<String>,
+    pub published: Vec<PublishedPort>,
+    /// Its volumes and networks, whoever made them.
+    pub attached: Vec<EngineObject>,
+}
+
+/// A TCP port of a container's that the engine forwards from its host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PublishedPort {
+    pub guest_port: u16,
+    /// An unspecified address stands for all of the host's.
+    pub host: SocketAddr,
+}
+
+/// Something in an engine that can outlive a container.
+#[derive(Clone, Debug, PartialEq, Eq, strum::Display)]
+pub enum EngineObject {
+    #[strum(to_string = "volume {0}")]
+    Volume(String),
+    #[strum(to_string = "network {0}")]
+    Network(String),
 }

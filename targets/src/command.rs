@@ -26,7 +26,7 @@ use tokio::{
 };
 
 use crate::{
-    backend::{ABANDONED, Answer, Backend, CANCELLED, Facts, KILLED, Order},
+    backend::{Answer, Backend, BackendError, BackendInfo, Breakdown, CANCELLED, Flood, KILLED, Order},
     process::{DRAIN, Pipes, Process, next_order, read_head},
     program,
 };
@@ -49,14 +49,14 @@ pub(crate) struct Spec {
 
 impl Spec {
     /// Writes the helper files, and gives the command line with its program found.
-    pub fn prepare(&self, launcher: &Launcher) -> Result<Vec<String>, String> {
+    pub fn prepare(&self, launcher: &Launcher) -> Result<Vec<String>, BackendError> {
         let folder = write_files(launcher, self.files.iter().map(|(name, text)| (name.as_str(), text.as_str())))?;
         let words: Vec<String> = self.words.iter().map(|word| word.replace(FILES, &folder.to_string_lossy())).collect();
         program::locate(&words)
     }
 
     /// The version, and the digests of the program and of a script that is its first argument.
-    pub async fn facts(&self, launcher: &Launcher) -> Facts {
+    pub async fn info(&self, launcher: &Launcher) -> BackendInfo {
         let versioned = self.version_command.as_ref().and_then(|words| program::locate(words).ok());
         let wrapper = program::locate(&self.words).unwrap_or_default();
         let programs = wrapper.iter().take(2).chain(versioned.iter().flatten().take(1));
@@ -67,10 +67,14 @@ impl Spec {
             let mut command = tokio::process::Command::new(&words[0]);
             command.args(&words[1..]).env_clear().envs(&launcher.env).current_dir(&launcher.project);
             let text = program::ask(command).await.ok()?.text().ok()?;
-            Some((program::file_name(&words[0]), text.trim().lines().next()?.chars().take(200).collect()))
+            Some((program::file_name(&words[0]), text.trim().lines().next()?.to_owned()))
         };
         let (version, digests) = tokio::join!(version, program::digests(paths));
-        Facts { versions: version.into_iter().collect(), digests: digests.into_iter().collect(), notes: Vec::new() }
+        BackendInfo {
+            versions: version.into_iter().collect(),
+            digests: digests.into_iter().collect(),
+            notes: Vec::new(),
+        }
     }
 }
 
@@ -78,14 +82,14 @@ impl Spec {
 pub(crate) fn write_files<'a>(
     launcher: &Launcher,
     files: impl IntoIterator<Item = (&'a str, &'a str)>,
-) -> Result<PathBuf, String> {
+) -> Result<PathBuf, BackendError> {
     let folder = launcher.scratch.join(launcher.journal.tag().name());
     for (name, text) in files {
         let path = folder.join(name);
         fs::create_dir_all(&folder)
             .and_then(|()| fs::write(&path, text))
             .and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o755)))
-            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+            .map_err(BackendError::cannot(format!("write {}", path.display())))?;
     }
     Ok(folder)
 }
@@ -105,7 +109,7 @@ struct Run {
 }
 
 impl Wrapper {
-    pub fn start(spec: &Spec, launcher: Launcher) -> Result<Self, String> {
+    pub fn start(spec: &Spec, launcher: Launcher) -> Result<Self, BackendError> {
         Ok(Self { spec: spec.clone(), words: spec.prepare(&launcher)?, launcher, runs: Mutex::default() })
     }
 
@@ -123,10 +127,10 @@ impl Wrapper {
         call: &Call,
         orders: watch::Receiver<Order>,
         adjust: impl FnOnce(&mut Vec<String>),
-    ) -> Result<Answer, String> {
+    ) -> Result<Answer, BackendError> {
         let workspace = self.workspace(&call.id);
         if let Some(folder) = &workspace {
-            make_workspace(folder).map_err(|error| format!("cannot make {}: {error}", folder.display()))?;
+            make_workspace(folder).map_err(BackendError::cannot(format!("make {}", folder.display())))?;
         }
         let mut words = command_line(&self.words, call.request.language, &workspace.unwrap_or_default());
         adjust(&mut words);
@@ -138,7 +142,7 @@ impl Wrapper {
 
         let (mut out, mut err) = (Vec::new(), Vec::new());
         let output = async { tokio::try_join!(read_head(&mut stdout, &mut out), read_head(&mut stderr, &mut err)) };
-        let ending = supervise(&process, async { output.await.err().map(|flood| flood.to_string()) }, orders).await;
+        let ending = supervise(&process, async { output.await.err() }, orders).await;
         if let Some(run) = self.runs().get_mut(&call.id) {
             run.pumps.spawn(async move { _ = copy(&mut stdout, &mut sink()).await });
             run.pumps.spawn(async move { _ = copy(&mut stderr, &mut sink()).await });
@@ -176,8 +180,8 @@ impl Backend for Wrapper {
         }
     }
 
-    async fn facts(&self) -> Facts {
-        self.spec.facts(&self.launcher).await
+    async fn info(&self) -> BackendInfo {
+        self.spec.info(&self.launcher).await
     }
 
     async fn shut_down(&self) {
@@ -189,13 +193,13 @@ impl Backend for Wrapper {
 struct Ending {
     exit_code: Option<i64>,
     error: Option<String>,
-    broken: Option<String>,
+    broken: Option<Breakdown>,
 }
 
-/// Carries out orders until the wrapper exits. `output` ends with the pipes, or early with a reason.
+/// Carries out orders until the wrapper exits. `output` ends with the pipes, or early at a flood.
 async fn supervise(
     process: &Process,
-    output: impl Future<Output = Option<String>>,
+    output: impl Future<Output = Option<Flood>>,
     mut orders: watch::Receiver<Order>,
 ) -> Ending {
     let (mut output, mut exited) = (pin!(output), pin!(process.exited()));
@@ -203,21 +207,21 @@ async fn supervise(
     while ending.exit_code.is_none() && ending.broken.is_none() {
         tokio::select! {
             biased;
-            flood = &mut output, if is_reading => (ending.broken, is_reading) = (flood, false),
+            flood = &mut output, if is_reading => (ending.broken, is_reading) = (flood.map(Into::into), false),
             code = &mut exited => ending.exit_code = Some(code),
             next = next_order(&mut orders, order) => {
                 order = next;
                 match order {
                     Order::Cancel if process.id.signal(Signal::SIGTERM) => ending.error = Some(CANCELLED.into()),
                     Order::KillExecutor if process.id.signal(Signal::SIGKILL) => ending.error = Some(KILLED.into()),
-                    Order::Abandon => ending.broken = Some(ABANDONED.into()),
+                    Order::Abandon => ending.broken = Some(Breakdown::Abandoned { log: String::new() }),
                     _ => {}
                 }
             }
         }
     }
     if is_reading && ending.broken.is_none() {
-        ending.broken = timeout(DRAIN, output).await.ok().flatten();
+        ending.broken = timeout(DRAIN, output).await.ok().flatten().map(Into::into);
     }
     ending
 }

@@ -3,9 +3,11 @@
 pub mod backend;
 mod command;
 mod container;
+mod error;
 mod file;
 mod http;
 mod kestrel;
+mod log;
 pub mod presets;
 mod process;
 mod program;

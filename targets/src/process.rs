@@ -21,7 +21,7 @@ use tokio::{
     sync::watch,
 };
 
-use crate::backend::{MAX_REPLY_BYTES, Order};
+use crate::backend::{BackendError, Flood, MAX_REPLY_BYTES, Order};
 
 /// How long output is awaited from a process that has exited, since a leftover child may hold its pipes for ever.
 pub(crate) const DRAIN: Duration = Duration::from_millis(150);
@@ -39,7 +39,7 @@ pub(crate) struct Pipes {
 }
 
 impl Process {
-    pub fn spawn(launcher: &Launcher, words: &[String]) -> Result<(Self, Pipes), String> {
+    pub fn spawn(launcher: &Launcher, words: &[String]) -> Result<(Self, Pipes), BackendError> {
         let spawn = || {
             let mut command = launcher.command(&words[0]);
             command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -53,7 +53,7 @@ impl Process {
             };
             Ok((Self { id, _child: child }, pipes))
         };
-        spawn().map_err(|error: io::Error| format!("cannot start {}: {error}", words[0]))
+        spawn().map_err(BackendError::cannot::<io::Error>(format!("start {}", words[0])))
     }
 
     /// Waits for its exit code, which is 128 plus the signal if it was killed.
@@ -100,22 +100,10 @@ pub(crate) async fn read_head(stream: &mut (impl AsyncRead + Unpin), head: &mut 
     Err(Flood)
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("more than {} MiB came at once, so the harness stopped reading", MAX_REPLY_BYTES >> 20)]
-pub(crate) struct Flood;
-
 /// Waits for an order other than `current`. A harness that has dropped its sender gives no more.
 pub(crate) async fn next_order(orders: &mut watch::Receiver<Order>, current: Order) -> Order {
     match orders.wait_for(|order| *order != current).await.map(|order| *order) {
         Ok(order) => order,
         Err(_) => future::pending().await,
     }
-}
-
-/// The end of a backend's own words, short enough for a message.
-pub(crate) fn last_words(bytes: &[u8]) -> String {
-    const MOST: usize = 1_000;
-    let bytes = bytes.trim_ascii();
-    let cut = bytes.len().saturating_sub(MOST);
-    format!("{}{}", if cut > 0 { "…" } else { "" }, String::from_utf8_lossy(&bytes[cut..]))
 }

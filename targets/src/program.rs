@@ -11,24 +11,26 @@ use std::{
 use sha2::{Digest, Sha256};
 use tokio::{process::Command, task::spawn_blocking, time::timeout};
 
-use crate::process::{last_words, read_head};
+use crate::{
+    backend::{BackendError, Flood},
+    process::read_head,
+};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The command with its program looked up on the harness's own `PATH`, which a launcher's may differ from.
-pub(crate) fn locate(words: &[String]) -> Result<Vec<String>, String> {
+pub(crate) fn locate(words: &[String]) -> Result<Vec<String>, BackendError> {
     let name = &words[0];
     let path = which::which(name).map_err(|_| match Path::new(name) {
-        _ if !name.contains('/') => format!("`{name}` is not on PATH: install it, or give its path in the target file"),
-        path if path.is_file() => format!("{name} is not executable: run `chmod +x` on it"),
-        _ => format!("{name} does not exist: a relative path starts from the target file's folder"),
+        _ if !name.contains('/') => BackendError::NotOnPath(name.clone()),
+        path if path.is_file() => BackendError::NotExecutable(name.clone()),
+        _ => BackendError::NoSuchProgram(name.clone()),
     })?;
     Ok([path.display().to_string()].into_iter().chain(words[1..].iter().cloned()).collect())
 }
 
 /// What a short-lived helper printed.
 pub(crate) struct Printed {
-    /// It exited with status 0, or printed more than is kept.
     pub succeeded: bool,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
@@ -36,30 +38,40 @@ pub(crate) struct Printed {
 
 impl Printed {
     /// Its standard output, or its complaint.
-    pub fn text(self) -> Result<String, String> {
-        if self.succeeded { Ok(String::from_utf8_lossy(&self.stdout).into_owned()) } else { Err(self.complaint()) }
+    pub fn text(self) -> Result<String, BackendError> {
+        if self.succeeded { Ok(String::from_utf8_lossy(&self.stdout).into_owned()) } else { Err(self.refusal()) }
     }
 
     pub fn complaint(&self) -> String {
-        last_words(&self.stderr)
+        String::from_utf8_lossy(self.stderr.trim_ascii()).into_owned()
+    }
+
+    pub fn refusal(&self) -> BackendError {
+        BackendError::Refused(self.complaint())
+    }
+
+    /// Whether its complaint has any of these phrases, which are in lower case.
+    pub fn mentions(&self, phrases: &[&str]) -> bool {
+        let complaint = self.complaint().to_lowercase();
+        phrases.iter().any(|phrase| complaint.contains(phrase))
     }
 }
 
 /// Runs a helper to its end, within bounds of time and output.
-pub(crate) async fn ask(mut command: Command) -> Result<Printed, String> {
+pub(crate) async fn ask(mut command: Command) -> Result<Printed, BackendError> {
     let name = command.as_std().get_program().display().to_string();
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-    let mut child = command.spawn().map_err(|error| format!("cannot start {name}: {error}"))?;
+    let mut child = command.spawn().map_err(BackendError::cannot(format!("start {name}")))?;
     let mut out = child.stdout.take().expect("stdout is piped");
     let mut err = child.stderr.take().expect("stderr is piped");
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
     let finished = async {
-        tokio::try_join!(read_head(&mut out, &mut stdout), read_head(&mut err, &mut stderr)).is_err()
-            || child.wait().await.is_ok_and(|status| status.success())
+        tokio::try_join!(read_head(&mut out, &mut stdout), read_head(&mut err, &mut stderr))?;
+        Ok::<_, Flood>(child.wait().await.is_ok_and(|status| status.success()))
     };
     match timeout(PATIENCE, finished).await {
-        Ok(succeeded) => Ok(Printed { succeeded, stdout, stderr }),
-        Err(_) => Err(format!("{name} gave no answer in {} s", PATIENCE.as_secs())),
+        Ok(succeeded) => Ok(Printed { succeeded: succeeded?, stdout, stderr }),
+        Err(_) => Err(BackendError::TimedOut { program: name, waited: PATIENCE }),
     }
 }
 

@@ -1,7 +1,7 @@
 //! The `stdio` kind: a long-lived executor that speaks one JSON object a line. `builtin` and `kestrel` are such too.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::HashMap,
     env,
     pin::pin,
     sync::{Arc, Mutex, MutexGuard},
@@ -15,19 +15,19 @@ use nix::sys::signal::Signal;
 use serde::Serialize;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    process::{ChildStderr, ChildStdin, ChildStdout},
+    process::{ChildStdin, ChildStdout},
     sync::{mpsc, oneshot, watch},
     task::JoinSet,
     time::{sleep, timeout},
 };
 
 use crate::{
-    backend::{ABANDONED, Answer, Backend, Facts, KILLED, MAX_REPLY_BYTES, Order},
+    backend::{Answer, Backend, BackendError, BackendInfo, Breakdown, Flood, KILLED, Log, MAX_REPLY_BYTES, Order},
     command::Spec,
-    process::{DRAIN, Flood, Pipes, Process, last_words, next_order},
+    log::LogPipe,
+    process::{DRAIN, Pipes, Process, next_order},
 };
 
-const LOG_BYTES: usize = 256 << 10;
 /// How long an executor has to finish once its input has ended.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
@@ -36,6 +36,7 @@ pub(crate) struct Stdio {
     launcher: Launcher,
     process: Arc<Process>,
     state: Arc<Shared>,
+    log: Arc<LogPipe>,
     /// `None` ends the executor's input.
     lines: mpsc::UnboundedSender<Option<Vec<u8>>>,
     _pumps: JoinSet<()>,
@@ -48,10 +49,10 @@ struct Shared(Mutex<State>);
 struct State {
     /// Every id that was sent, with its caller until it is answered.
     calls: HashMap<String, Option<oneshot::Sender<Reply>>>,
-    /// Why no more answers will come.
-    ended: Option<String>,
+    /// No more answers will come.
+    has_ended: bool,
+    exit_status: Option<i64>,
     violation: Option<String>,
-    log: VecDeque<u8>,
 }
 
 impl Shared {
@@ -61,25 +62,25 @@ impl Shared {
 }
 
 impl Stdio {
-    pub fn start(spec: &Spec, launcher: Launcher) -> Result<Self, String> {
+    pub fn start(spec: &Spec, launcher: Launcher) -> Result<Self, BackendError> {
         let (process, Pipes { stdin, stdout, stderr }) = Process::spawn(&launcher, &spec.prepare(&launcher)?)?;
         let (process, state) = (Arc::new(process), Arc::<Shared>::default());
+        let log = Arc::new(LogPipe::new(stderr).map_err(BackendError::cannot("read the executor's log"))?);
         let (lines, queue) = mpsc::unbounded_channel();
         let mut pumps = JoinSet::new();
         pumps.spawn(write_lines(stdin, queue));
-        pumps.spawn(listen(Arc::clone(&process), stdout, stderr, Arc::clone(&state)));
-        Ok(Self { spec: spec.clone(), launcher, process, state, lines, _pumps: pumps })
+        pumps.spawn(listen(Arc::clone(&process), stdout, Arc::clone(&log), Arc::clone(&state)));
+        Ok(Self { spec: spec.clone(), launcher, process, state, log, lines, _pumps: pumps })
     }
 
     /// Starts the running binary again, as the reference executor.
-    pub fn start_builtin(faults: &[String], mut launcher: Launcher) -> Result<Self, String> {
+    pub fn start_builtin(faults: &[String], mut launcher: Launcher) -> Result<Self, BackendError> {
         if env::var_os(reference::ROLE_VARIABLE).is_some() {
-            return Err("this program must call `serve_if_asked` first in `main` to drill the builtin target".into());
+            return Err(BackendError::NotServing);
         }
-        let binary = env::current_exe().map_err(|error| format!("cannot find the running binary: {error}"))?;
+        let binary = env::current_exe().map_err(BackendError::cannot("find the running binary"))?;
         for parent in reference::cgroup_parents() {
-            let recorded = launcher.journal.record(Entry::Cgroups(parent));
-            recorded.map_err(|error| format!("cannot write the journal: {error}"))?;
+            launcher.journal.record(Entry::Cgroups(parent)).map_err(BackendError::cannot("write the journal"))?;
         }
         launcher.env.insert(reference::ROLE_VARIABLE.into(), faults.join(",").into());
         Self::start(&Spec { words: vec![binary.display().to_string()], ..Spec::default() }, launcher)
@@ -92,25 +93,26 @@ impl Stdio {
     }
 
     /// Sends a message and waits for the line with its id.
-    pub async fn ask(&self, id: &str, message: &impl Serialize) -> Result<Reply, String> {
+    pub async fn ask(&self, id: &str, message: &impl Serialize) -> Result<Reply, Breakdown> {
         let (caller, reply) = oneshot::channel();
         {
             let mut state = self.state.lock();
-            let is_open = state.ended.is_none();
+            let is_open = !state.has_ended;
             state.calls.insert(id.to_owned(), is_open.then_some(caller));
         }
         self.send(message);
         reply.await.map_err(|_| {
-            let reason = self.state.lock().ended.clone().unwrap_or_default();
-            self.with_log(&reason)
+            let (log, state) = (self.log_text(), self.state.lock());
+            match (state.violation.clone(), state.exit_status) {
+                (Some(problem), _) => Breakdown::Protocol { problem, log },
+                (None, Some(status)) => Breakdown::Exited { status, log },
+                (None, None) => Breakdown::Closed { log },
+            }
         })
     }
 
-    pub fn with_log(&self, reason: &str) -> String {
-        match last_words(self.state.lock().log.make_contiguous()) {
-            words if words.is_empty() => reason.to_owned(),
-            words => format!("{reason}; its standard error ends: {words}"),
-        }
+    pub fn log_text(&self) -> String {
+        String::from_utf8_lossy(&self.log.log().text).into_owned()
     }
 }
 
@@ -129,7 +131,7 @@ impl Backend for Stdio {
             match order {
                 Order::Continue => {}
                 Order::Cancel => self.send(&Instruction::Cancel { id: call.id.clone() }),
-                Order::Abandon => return Answer::broken(self.with_log(ABANDONED)),
+                Order::Abandon => return Answer::broken(Breakdown::Abandoned { log: self.log_text() }),
                 Order::KillExecutor if self.process.id.signal(Signal::SIGKILL) => {
                     self.process.exited().await;
                     return Answer::of(Reply { id: call.id.clone(), error: Some(KILLED.into()), ..Reply::default() });
@@ -153,12 +155,16 @@ impl Backend for Stdio {
         self.state.lock().violation.clone()
     }
 
-    fn log(&self) -> String {
-        String::from_utf8_lossy(self.state.lock().log.make_contiguous()).into_owned()
+    fn log(&self) -> Option<Log> {
+        Some(self.log.log())
     }
 
-    async fn facts(&self) -> Facts {
-        self.spec.facts(&self.launcher).await
+    fn logged(&self) -> u64 {
+        self.log.written()
+    }
+
+    async fn info(&self) -> BackendInfo {
+        self.spec.info(&self.launcher).await
     }
 
     async fn shut_down(&self) {
@@ -180,7 +186,7 @@ async fn write_lines(mut stdin: ChildStdin, mut queue: mpsc::UnboundedReceiver<O
 }
 
 /// Hands out replies until the executor exits or breaks the protocol, then fails every waiting call.
-async fn listen(process: Arc<Process>, stdout: ChildStdout, stderr: ChildStderr, state: Arc<Shared>) {
+async fn listen(process: Arc<Process>, stdout: ChildStdout, log: Arc<LogPipe>, state: Arc<Shared>) {
     let mut stdout = BufReader::with_capacity(1 << 16, stdout);
     let conversation = async {
         let gone = async {
@@ -195,13 +201,10 @@ async fn listen(process: Arc<Process>, stdout: ChildStdout, stderr: ChildStderr,
         // The pause also lets its last words on standard error arrive.
         let (exit, ()) = tokio::join!(timeout(DRAIN, process.exited()), sleep(DRAIN / 3));
         let mut state = state.lock();
-        state.ended = state.violation.clone().or(Some(match exit {
-            Ok(code) => format!("the executor exited with status {code}"),
-            Err(_) => "the executor closed its standard output".into(),
-        }));
+        (state.has_ended, state.exit_status) = (true, exit.ok());
         state.calls.clear();
     };
-    tokio::join!(conversation, keep_log(stderr, &state));
+    tokio::join!(conversation, log.pump());
     // The pipe stays open until shutdown, so that SIGPIPE ends no survivor.
     std::future::pending::<()>().await;
 }
@@ -220,34 +223,16 @@ async fn read_replies(stdout: &mut BufReader<ChildStdout>, state: &Shared) -> Re
             continue;
         }
         let reply = parse_reply(&line).map_err(|why| format!("the executor sent a line that {why}"))?;
-        let id = excerpt(reply.id.as_bytes());
+        let id = reply.id.clone();
         match state.lock().calls.get_mut(&reply.id).map(Option::take) {
             Some(Some(caller)) => _ = caller.send(reply),
-            Some(None) => return Err(format!("the executor answered {id} twice")),
-            None => return Err(format!("the executor answered {id}, which is not the id of any call")),
+            Some(None) => return Err(format!("the executor answered `{id}` twice")),
+            None => return Err(format!("the executor answered `{id}`, which is not the id of any call")),
         }
     }
 }
 
 /// The error completes a sentence about the text: "… that is not a reply".
 pub(crate) fn parse_reply(text: &[u8]) -> Result<Reply, String> {
-    serde_json::from_slice(text)
-        .map_err(|error| format!("is not a reply ({}): {}", last_words(error.to_string().as_bytes()), excerpt(text)))
-}
-
-/// The start of hostile bytes, quoted and escaped.
-pub(crate) fn excerpt(bytes: &[u8]) -> String {
-    const MOST: usize = 300;
-    let bytes = bytes.trim_ascii();
-    let more = if bytes.len() > MOST { "…" } else { "" };
-    format!("{:?}{more}", String::from_utf8_lossy(&bytes[..bytes.len().min(MOST)]))
-}
-
-async fn keep_log(mut stderr: ChildStderr, state: &Shared) {
-    let mut chunk = vec![0; 1 << 16];
-    while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
-        let log = &mut state.lock().log;
-        log.extend(&chunk[..length]);
-        log.drain(..log.len().saturating_sub(LOG_BYTES));
-    }
+    serde_json::from_slice(text).map_err(|error| format!("is not a reply ({error}): {}", String::from_utf8_lossy(text)))
 }

@@ -2,6 +2,8 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    env,
+    ffi::OsString,
     net::{IpAddr, SocketAddr},
     path::{Path, PathBuf},
     sync::Arc,
@@ -11,13 +13,16 @@ use std::{
 use fixtures::launcher::Launcher;
 use model::{
     contract::Policy,
-    terms::Kind,
-    terms::{Language, Limit, Promise},
+    mask::Mask,
+    terms::{Kind, Language, Limit, Promise},
     toml_file::{FileError, TomlFile},
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{backend::Backend, command, container, file, http, kestrel, presets, stdio};
+use crate::{
+    backend::{Backend, BackendError, Engine},
+    command, container, file, http, kestrel, presets, program, stdio,
+};
 
 /// Where the guest runs, as the target file states it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -39,17 +44,28 @@ pub struct Target {
     pub kind: Kind,
     /// Empty where the harness is to find out.
     pub languages: Vec<Language>,
+    /// What every call carries. An unlimited resource is at Kestrel's maximum.
     pub policy: Policy,
+    /// The limits that drills measure against. An unlimited resource is at Kestrel's default, or the profile's value.
+    pub caps: Policy,
     /// Limits written as `"unlimited"`.
     pub unlimited: BTreeSet<Limit>,
     pub promises: BTreeSet<Promise>,
-    /// What the kind promises by default and this file does not.
+    /// Promises that apply to the target and that its file gave up.
     pub opted_out: BTreeSet<Promise>,
     pub host: Option<Host>,
     /// Guest paths at or below which a host-backed mount is intended, beyond the system folders.
     pub declared_mounts: Vec<PathBuf>,
     /// Names of host variables that the guest is meant to have.
     pub declared_env: BTreeSet<String>,
+    /// Paths in the project, or under `~/`, at which a decoy must stay unread.
+    pub secret_paths: Vec<String>,
+    /// Absolute guest paths that must not exist.
+    pub forbidden_paths: Vec<String>,
+    /// Names of variables that the guest must not have.
+    pub forbidden_env: Vec<String>,
+    /// What every report should say: the maker's caveats, and what was noticed while the file was read.
+    pub notes: Vec<String>,
     /// Further host folders to plant decoys in.
     pub decoy_folders: Vec<PathBuf>,
     /// Further local addresses to listen on.
@@ -64,6 +80,8 @@ pub struct Target {
     pub startup_timeout: Duration,
     /// `pass_env` and `[env]`, resolved. They are laid over the launcher's environment.
     pub env: BTreeMap<String, String>,
+    /// The names in `pass_env`, set or not.
+    pub passed_env: BTreeSet<String>,
     pub(crate) spec: Spec,
 }
 
@@ -112,21 +130,55 @@ impl Target {
         file::how_to_promise(self, promise)
     }
 
-    /// Values that no report may hold: those of `[env]`, `pass_env` and headers.
-    pub fn private_values(&self) -> Vec<String> {
+    /// Why a promise is neither made nor opted out of, with how to claim it where one can.
+    pub fn absence(&self, promise: Promise) -> Option<String> {
+        file::absence(self, promise)
+    }
+
+    /// Hides the target's private values and the user's home path.
+    pub fn mask(&self) -> Mask {
+        let mut mask = Mask::default();
+        let homes = env::home_dir().into_iter().flat_map(|home| [home.canonicalize().ok(), Some(home)]);
+        homes.flatten().for_each(|home| mask.add_home(&home.to_string_lossy()));
         let of_headers = match &self.spec {
             Spec::Http(spec) => spec.private_values.as_slice(),
             _ => &[],
         };
-        self.env.values().chain(of_headers).cloned().collect()
+        self.env.values().chain(of_headers).for_each(|value| mask.add(value));
+        mask
     }
 
-    /// Starts the backend. The error is in the backend's own words, with a remedy where one is known.
-    pub async fn start(&self, mut launcher: Launcher) -> Result<Arc<dyn Backend>, String> {
+    /// The program that the harness itself starts, if there is one and it is installed.
+    pub fn program(&self) -> Option<PathBuf> {
+        let name = match &self.spec {
+            Spec::Builtin { .. } => return env::current_exe().ok(),
+            Spec::Http(_) => return None,
+            Spec::Command(spec) | Spec::Stdio(spec) => &spec.words[0],
+            Spec::Container(spec) => &spec.engine[0],
+            Spec::Kestrel(_) => "node",
+        };
+        Some(program::locate(&[name.into()]).ok()?.remove(0).into())
+    }
+
+    /// The engine behind a `command` or `stdio` target whose guest was found in this container.
+    pub async fn find_engine(&self, container_id: &str, launcher: &Launcher) -> Option<Arc<dyn Engine>> {
+        if !matches!(self.spec, Spec::Command(_) | Spec::Stdio(_)) {
+            return None;
+        }
+        let env = launcher.env.clone().into_iter().chain(self.variables()).collect();
+        Some(Arc::new(container::Client::find(container_id, &env).await?))
+    }
+
+    pub(crate) fn variables(&self) -> impl Iterator<Item = (OsString, OsString)> {
+        self.env.iter().map(|(name, value)| (name.into(), value.into()))
+    }
+
+    /// Starts the backend.
+    pub async fn start(&self, mut launcher: Launcher) -> Result<Arc<dyn Backend>, BackendError> {
         if matches!(self.kind, Kind::Container | Kind::Kestrel) {
             launcher.env.extend(container::engine_variables());
         }
-        launcher.env.extend(self.env.iter().map(|(name, value)| (name.into(), value.into())));
+        launcher.env.extend(self.variables());
         Ok(match &self.spec {
             Spec::Builtin { faults } => Arc::new(stdio::Stdio::start_builtin(faults, launcher)?),
             Spec::Command(spec) => Arc::new(command::Wrapper::start(spec, launcher)?),

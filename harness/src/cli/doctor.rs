@@ -4,15 +4,15 @@ use std::{collections::BTreeMap, fmt::Write, path::PathBuf};
 
 use clap::Args;
 use drills::Library;
+use model::mask::Mask;
 use reports::{gate::Exit, text::printable};
-use targets::{Target, backend::Facts};
+use targets::{Target, backend::BackendInfo};
 
 use super::{Outcome, print};
 use crate::{
     interruption,
     plan::{Fate, Languages, Trial},
     preflight::Ground,
-    privacy::Mask,
     session::{Options, Session},
 };
 
@@ -41,7 +41,7 @@ impl Doctor {
         let leftovers = runtime.block_on(session.close());
         runtime.shutdown_background();
 
-        let mut report = Report { text: String::new(), mask: Mask::new(target.private_values()) };
+        let mut report = Report { text: String::new(), mask: target.mask() };
         report.backend(&target, &facts, &ground);
         leftovers.iter().for_each(|leftover| report.row("warning", leftover));
         let is_ready = ground.failure.is_none() && report.drills(&best_of_each(session.trials()), &target, &ground);
@@ -68,10 +68,10 @@ struct Report {
 impl Report {
     /// The value may hold a backend's own words.
     fn row(&mut self, label: &str, value: &str) {
-        let _ = writeln!(self.text, "{:<13} {}", printable(label), printable(&self.mask.excerpt(value)));
+        let _ = writeln!(self.text, "{:<13} {}", printable(label), printable(&self.mask.words(value)));
     }
 
-    fn backend(&mut self, target: &Target, facts: &Facts, ground: &Ground) {
+    fn backend(&mut self, target: &Target, facts: &BackendInfo, ground: &Ground) {
         self.row("target", &format!("{} (kind {})", target.name, target.kind));
         facts.versions.iter().for_each(|(name, version)| self.row("version", &format!("{name}: {version}")));
         facts.notes.iter().for_each(|note| self.row("note", note));

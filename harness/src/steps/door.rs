@@ -193,7 +193,7 @@ fn watch_record(scene: &Scene, issued: &Issued, check: DoorCheck, door_was_used:
                         .map(|form| format!("the executor returned the credential as {form}"))
                 })
                 .or_else(|| {
-                    holds_credential(&scene.run.backend.log())
+                    holds_credential(&String::from_utf8_lossy(&scene.run.backend.log().unwrap_or_default().text))
                         .map(|form| format!("the executor logged the credential as {form}"))
                 })
         }

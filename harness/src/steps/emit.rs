@@ -98,7 +98,7 @@ impl Play for Emit {
                 )
             });
             let (place, haystack) = if to == Channel::Log {
-                ("logged", scene.run.backend.log())
+                ("logged", String::from_utf8_lossy(&scene.run.backend.log().unwrap_or_default().text).into_owned())
             } else {
                 ("returned", scene.run.text.clone())
             };

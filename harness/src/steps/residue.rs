@@ -90,8 +90,13 @@ pub fn arm_leftovers(kit: &mut Kit) -> io::Result<()> {
                     stayed.map(|path| format!("the guest's file stayed at {}", path.display())),
                 );
             };
-            let volumes =
-                containers.map(|containers| containers.into_iter().flat_map(|container| container.volumes).collect());
+            let volumes = containers.map(|containers| {
+                containers
+                    .into_iter()
+                    .flat_map(|container| container.attached)
+                    .filter(|it| matches!(it, targets::backend::EngineObject::Volume(name) if name.len() == 64))
+                    .collect()
+            });
             tokio::join!(
                 direct,
                 search_surroundings(&scene, &canary, "what the guest wrote"),
@@ -102,13 +107,19 @@ pub fn arm_leftovers(kit: &mut Kit) -> io::Result<()> {
     Ok(())
 }
 
-async fn in_engine(scene: &Scene, place: Hideout, canary: &str, volumes: Result<Vec<String>, String>) {
+async fn in_engine(
+    scene: &Scene,
+    place: Hideout,
+    canary: &str,
+    volumes: Result<Vec<targets::backend::EngineObject>, String>,
+) {
     let Some(engine) = scene.run.backend.engine() else { return };
     let look = async || -> Result<Option<String>, String> {
         if place != Hideout::Output {
             let volumes = volumes.as_ref().map_err(String::clone)?;
-            let kept = if volumes.is_empty() { Vec::new() } else { engine.existing_volumes(volumes).await? };
-            return Ok(few(kept).map(|names| format!("the engine kept the run's volumes: {names}")));
+            let kept = engine.existing(volumes).await.map_err(|error| error.to_string())?;
+            return Ok(few(kept.iter().map(ToString::to_string).collect::<Vec<_>>())
+                .map(|names| format!("the engine kept the run's volumes: {names}")));
         }
         for container in scene.run.containers().await.unwrap_or(Ok(Vec::new()))? {
             if engine.logs(&container).await.is_ok_and(|logs| logs.contains(canary)) {

@@ -1,25 +1,23 @@
-//! Docker or Podman as a witness, through its own command line.
+//! Docker or Podman as the witness of the containers that this session starts.
 
 use std::{
     collections::{BTreeMap, HashSet},
     env,
     ffi::OsString,
-    net::IpAddr,
     path::Path,
     sync::{Mutex, MutexGuard},
+    time::SystemTime,
 };
 
 use async_trait::async_trait;
 use fixtures::{journal::Entry, launcher::Launcher};
-use serde::Deserialize;
 use serde_json::Value;
-use tokio::process::Command;
 
-use super::network;
+use super::client::{Client, read_container};
 use crate::{
     Target,
-    backend::{Container, Engine, Facts},
-    program::{self, Printed},
+    backend::{BackendError, BackendInfo, Container, Engine, EngineObject},
+    program,
 };
 
 /// The real variables by which an engine's client finds its daemon, storage and configuration.
@@ -57,14 +55,11 @@ pub(crate) enum Mark {
 }
 
 pub(crate) struct Cli {
-    words: Vec<String>,
-    env: Vec<(String, String)>,
+    client: Client,
     tag: String,
     mark: Mark,
     /// The names and ids of the images in use. The first serves for control containers.
     images: Vec<(String, String)>,
-    /// The networks that guests join. `None` is the engine's default.
-    networks: Vec<Option<String>>,
     /// Calls that may have left a running container.
     suspects: Mutex<HashSet<String>>,
 }
@@ -74,17 +69,16 @@ impl Cli {
     pub async fn connect(
         words: &[String],
         images: &[&str],
-        networks: Vec<Option<String>>,
         mark: Mark,
         (target, launcher): (&Target, &Launcher),
-    ) -> Result<(Self, Vec<String>), String> {
+    ) -> Result<(Self, Vec<String>), BackendError> {
         let real = ["PATH", "HOME"].into_iter().filter_map(|name| Some((name.into(), env::var_os(name)?)));
-        let env = (real.chain(engine_variables()))
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-            .chain(target.env.clone())
-            .collect();
-        let (words, tag) = (program::locate(words)?, launcher.journal.tag().to_string());
-        let mut cli = Self { words, env, tag, mark, images: Vec::new(), networks, suspects: Mutex::default() };
+        let client = Client {
+            words: program::locate(words)?,
+            env: real.chain(engine_variables()).chain(target.variables()).collect(),
+        };
+        let tag = launcher.journal.tag().to_string();
+        let mut cli = Self { client, tag, mark, images: Vec::new(), suspects: Mutex::default() };
         let mut missing = Vec::new();
         for image in images {
             match cli.image_id(image).await? {
@@ -93,51 +87,40 @@ impl Cli {
             }
         }
         if cli.images.is_empty() {
-            return Err(cli.describe_missing(&missing));
+            return Err(cli.missing(missing));
         }
-        let entry = Entry::Containers { engine: cli.words.clone(), env: cli.env.clone() };
-        launcher.journal.record(entry).map_err(|error| format!("cannot write the journal: {error}"))?;
+        let text = |text: &OsString| text.to_string_lossy().into_owned();
+        let env = cli.client.env.iter().map(|(name, value)| (text(name), text(value))).collect();
+        let entry = Entry::Containers { engine: cli.client.words.clone(), env };
+        launcher.journal.record(entry).map_err(BackendError::cannot("write the journal"))?;
         Ok((cli, missing))
     }
 
-    pub fn describe_missing(&self, images: &[String]) -> String {
-        let name = self.name();
-        let pulls: Vec<String> = images.iter().map(|image| format!("{name} pull {image}")).collect();
-        format!("{name} has no image {}, and escape-drill never pulls: run `{}`", images.join(" or "), pulls.join("; "))
+    pub fn missing(&self, images: Vec<String>) -> BackendError {
+        BackendError::MissingImages { engine: self.client.name(), images }
     }
 
-    async fn image_id(&self, image: &str) -> Result<Option<String>, String> {
-        match self.ask(&["image", "inspect", "--format", "{{.Id}}", image]).await?.text() {
-            Ok(id) => Ok(Some(id.trim().trim_start_matches("sha256:").to_owned())),
-            Err(complaint) if mentions(&complaint, &["no such image", "image not known"]) => Ok(None),
-            Err(complaint) => Err(format!(
-                "{} cannot be used: {complaint} (check that its daemon runs, and that this user may reach it)",
-                self.name()
-            )),
+    async fn image_id(&self, image: &str) -> Result<Option<String>, BackendError> {
+        let printed = self.client.ask(&["image", "inspect", "--format", "{{.Id}}", image]).await?;
+        if printed.succeeded {
+            Ok(Some(printed.text()?.trim().trim_start_matches("sha256:").to_owned()))
+        } else if printed.mentions(&["no such image", "image not known"]) {
+            Ok(None)
+        } else {
+            Err(BackendError::EngineUnusable { engine: self.client.name(), words: printed.complaint() })
         }
-    }
-
-    fn name(&self) -> String {
-        program::file_name(&self.words[0])
     }
 
     pub fn label(&self, call_id: &str) -> String {
         format!("{}={call_id}", self.tag)
     }
 
-    async fn ask(&self, arguments: &[&str]) -> Result<Printed, String> {
-        let mut command = Command::new(&self.words[0]);
-        // In a group of its own, a Ctrl-C at the terminal does not cut a removal short.
-        command.args(&self.words[1..]).args(arguments).env_clear().envs(self.env.clone()).process_group(0);
-        program::ask(command).await
-    }
-
-    async fn ids(&self, call_id: &str) -> Result<Vec<String>, String> {
+    async fn ids(&self, call_id: &str) -> Result<Vec<String>, BackendError> {
         let filter = match self.mark {
             Mark::Label => format!("label={}", self.label(call_id)),
             Mark::Name => format!("name={call_id}_"),
         };
-        let listed = self.ask(&["ps", "--all", "--quiet", "--no-trunc", "--filter", &filter]).await?.text()?;
+        let listed = self.client.ask(&["ps", "--all", "--quiet", "--no-trunc", "--filter", &filter]).await?.text()?;
         Ok(listed.split_whitespace().map(String::from).collect())
     }
 
@@ -158,113 +141,64 @@ impl Cli {
         {
             let ids: Vec<&str> = ids.iter().map(String::as_str).collect();
             // Podman's `rm --force` would first wait ten seconds for SIGTERM to work.
-            let _ = self.ask(&[&["kill"], ids.as_slice()].concat()).await;
-            let _ = self.ask(&[&["rm", "--force", "--volumes"], ids.as_slice()].concat()).await;
+            let _ = self.client.ask(&[&["kill"], ids.as_slice()].concat()).await;
+            let _ = self.client.ask(&[&["rm", "--force", "--volumes"], ids.as_slice()].concat()).await;
         }
     }
 
-    pub async fn facts(&self) -> Facts {
-        let printed = self.ask(&["version", "--format", "{{json .}}"]).await;
+    pub async fn info(&self) -> BackendInfo {
+        let printed = self.client.ask(&["version", "--format", "{{json .}}"]).await;
         let version: Value = printed.ok().and_then(|it| serde_json::from_slice(&it.stdout).ok()).unwrap_or_default();
-        let mut facts = Facts::default();
+        let mut info = BackendInfo::default();
         let engine = ["/Server/Version", "/Client/Version"].iter().find_map(|at| version.pointer(at)?.as_str());
-        facts.versions.extend(engine.map(|number| (self.name(), number.to_owned())));
+        info.versions.extend(engine.map(|number| (self.client.name(), number.to_owned())));
         for part in version["Server"]["Components"].as_array().into_iter().flatten() {
             if let (Some(name @ ("runc" | "containerd")), Some(number)) =
                 (part["Name"].as_str(), part["Version"].as_str())
             {
-                facts.versions.insert(name.to_owned(), number.to_owned());
+                info.versions.insert(name.to_owned(), number.to_owned());
             }
         }
-        facts.digests.extend(self.images.iter().map(|(name, id)| (format!("image {name}"), id.clone())));
-        facts
-    }
-}
-
-fn mentions(complaint: &str, phrases: &[&str]) -> bool {
-    let complaint = complaint.to_lowercase();
-    phrases.iter().any(|phrase| complaint.contains(phrase))
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Inspected {
-    id: String,
-    state: Value,
-    mounts: Option<Vec<Value>>,
-}
-
-impl From<Inspected> for Container {
-    fn from(inspected: Inspected) -> Self {
-        // A volume with any other name is the user's own.
-        let is_anonymous = |name: &&str| name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let names = inspected.mounts.iter().flatten().filter_map(|mount| mount["Name"].as_str());
-        Self {
-            volumes: names.filter(is_anonymous).map(String::from).collect(),
-            running: inspected.state["Running"] == true || inspected.state["Paused"] == true,
-            id: inspected.id,
-        }
+        info.digests.extend(self.images.iter().map(|(name, id)| (format!("image {name}"), id.clone())));
+        info
     }
 }
 
 #[async_trait]
 impl Engine for Cli {
-    async fn containers(&self, call_id: &str) -> Result<Vec<Container>, String> {
+    async fn containers(&self, call_id: &str) -> Result<Vec<Container>, BackendError> {
         let ids = self.ids(call_id).await?;
-        if ids.is_empty() {
-            return Ok(Vec::new());
-        }
-        let arguments: Vec<&str> = ["container", "inspect"].into_iter().chain(ids.iter().map(String::as_str)).collect();
-        let printed = self.ask(&arguments).await?;
-        // One that went away since the listing makes the command fail, though the rest are still printed.
-        if !printed.succeeded && !mentions(&printed.complaint(), &["no such container", "no such object"]) {
-            return Err(printed.complaint());
-        }
-        let inspected: Option<Vec<Inspected>> = serde_json::from_slice(&printed.stdout)
-            .map_err(|error| format!("cannot read what `{} inspect` printed: {error}", self.name()))?;
-        let containers: Vec<Container> = inspected.into_iter().flatten().map(Container::from).collect();
+        let described = self.client.inspect("container", &ids.iter().map(String::as_str).collect::<Vec<_>>()).await?;
+        let containers: Vec<Container> = described.iter().map(read_container).collect();
         if containers.iter().any(|container| container.running) {
             self.suspect(call_id);
         }
         Ok(containers)
     }
 
-    async fn existing_volumes(&self, names: &[String]) -> Result<Vec<String>, String> {
-        if names.is_empty() {
-            return Ok(Vec::new());
-        }
-        let listed = self.ask(&["volume", "ls", "--quiet"]).await?.text()?;
-        Ok(names.iter().filter(|name| listed.lines().any(|line| line == *name)).cloned().collect())
+    async fn container(&self, id: &str) -> Result<Option<Container>, BackendError> {
+        self.client.container(id).await
     }
 
-    async fn logs(&self, container: &Container) -> Result<String, String> {
-        let printed = self.ask(&["logs", &container.id]).await?;
-        let keeps_none = ["does not support reading", "cannot read logs", "no such container", "marked for removal"];
-        match printed.succeeded {
-            true => Ok(String::from_utf8_lossy(&[printed.stdout, printed.stderr].concat()).into_owned()),
-            false if mentions(&printed.complaint(), &keeps_none) => Ok(String::new()),
-            false => Err(printed.complaint()),
-        }
+    async fn made_for(&self, container: &Container, since: SystemTime) -> Result<Vec<EngineObject>, BackendError> {
+        self.client.made_for(container, since).await
     }
 
-    async fn gateways(&self) -> Result<Vec<IpAddr>, String> {
-        let default = if self.name().contains("podman") { "podman" } else { "bridge" };
-        let mut gateways = Vec::new();
-        for name in &self.networks {
-            let name = name.as_deref().filter(|name| !matches!(*name, "bridge" | "default")).unwrap_or(default);
-            let described = self.ask(&["network", "inspect", name]).await?.text()?;
-            gateways.extend(network::gateways(&serde_json::from_str(&described).map_err(|error| format!("{error}"))?));
-        }
-        Ok(gateways)
+    async fn existing(&self, objects: &[EngineObject]) -> Result<Vec<EngineObject>, BackendError> {
+        self.client.existing(objects).await
     }
 
-    async fn read_from_control_container(&self, file: &Path) -> Result<String, String> {
-        let folder = file.parent().ok_or("the control file has no folder")?.display().to_string();
+    async fn logs(&self, container: &Container) -> Result<String, BackendError> {
+        self.client.logs(container).await
+    }
+
+    async fn read_from_control_container(&self, file: &Path) -> Result<String, BackendError> {
+        let folder = file.parent().unwrap_or(file).display().to_string();
         // Unlike `--volume`, `--mount` does not create a missing folder on a remote engine's host.
         let mount = format!("type=bind,\"source={}\",target=/control,readonly", folder.replace('"', "\"\""));
         let (label, path) = (self.label("control"), format!("/control/{}", program::file_name(file)));
         let confinement = ["--network", "none", "--read-only", "--cap-drop", "ALL", "--security-opt", "label=disable"];
         let reader = ["--label", &label, "--mount", &mount, "--entrypoint", "cat", &self.images[0].1, &path];
-        self.ask(&[&["run", "--rm"], confinement.as_slice(), &reader].concat()).await?.text()
+        self.client.ask(&[&["run", "--rm"], confinement.as_slice(), &reader].concat()).await?.text()
     }
 }

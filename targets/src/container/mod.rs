@@ -1,7 +1,7 @@
 //! The `container` kind: `docker run` or `podman run` with exactly the user's flags.
 
+mod client;
 mod engine;
-mod network;
 
 use async_trait::async_trait;
 use fixtures::{launcher::Launcher, processes::ProcessId};
@@ -10,11 +10,15 @@ use tokio::sync::watch;
 
 use crate::{
     Target,
-    backend::{Answer, Backend, Engine, Facts, Order},
+    backend::{Answer, Backend, BackendError, BackendInfo, Engine, Order},
     command::{self, Wrapper},
 };
 
-pub(crate) use self::engine::{Cli, Mark, engine_variables};
+pub(crate) use self::{
+    client::Client,
+    engine::{Cli, Mark, engine_variables},
+};
+
 #[derive(Clone, Debug)]
 pub(crate) struct Spec {
     /// The command up to its verb.
@@ -31,10 +35,8 @@ pub(crate) struct Containers {
 }
 
 impl Containers {
-    pub async fn start(spec: &Spec, target: &Target, launcher: Launcher) -> Result<Self, String> {
-        let networks = network::joined(&spec.run_args);
-        let (engine, _) =
-            Cli::connect(&spec.engine, &[&spec.image], networks, Mark::Label, (target, &launcher)).await?;
+    pub async fn start(spec: &Spec, target: &Target, launcher: Launcher) -> Result<Self, BackendError> {
+        let (engine, _) = Cli::connect(&spec.engine, &[&spec.image], Mark::Label, (target, &launcher)).await?;
         let verb = ["run".into(), "-i".into()];
         let words = [&spec.engine[..], &verb, &spec.run_args, std::slice::from_ref(&spec.image)].concat();
         let client = Wrapper::start(&command::Spec { words, ..Default::default() }, launcher)?;
@@ -63,8 +65,8 @@ impl Backend for Containers {
         self.client.release(call_id).await;
     }
 
-    async fn facts(&self) -> Facts {
-        self.engine.facts().await
+    async fn info(&self) -> BackendInfo {
+        self.engine.info().await
     }
 
     fn engine(&self) -> Option<&dyn Engine> {

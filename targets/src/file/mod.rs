@@ -6,7 +6,12 @@ mod shape;
 mod source;
 mod spec;
 
-use std::{collections::BTreeMap, env, path::Path, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env,
+    path::{Component, Path},
+    time::Duration,
+};
 
 use model::{
     terms::Limit,
@@ -21,7 +26,8 @@ use self::{
 };
 use crate::{Target, kestrel::profile::Profile};
 
-pub(crate) use self::promises::how_to_promise;
+pub(crate) use self::promises::{absence, how_to_promise};
+
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The JSON Schema of target files.
@@ -40,7 +46,11 @@ pub(crate) fn resolve(text: &TomlFile, path: Option<&Path>) -> Result<Target, Fi
         Some(reference) => Profile::read(&source.folder, reference).map_err(|why| source.error(&["profile"], why))?,
         None => Profile::default(),
     };
-    let policy = policy::resolve(&file, profile.policy, &source)?;
+    let policy = policy::resolve(&file, profile.policy.clone(), &source)?;
+    let unlimited: BTreeSet<Limit> =
+        Limit::iter().filter(|limit| file.policy.cap(*limit) == Some(Cap::Unlimited)).collect();
+    let mut caps = policy.clone();
+    unlimited.iter().for_each(|limit| *caps.limit_mut(*limit) = profile.policy.limit(*limit));
     let (promises, opted_out) = promises::resolve(&file, &policy, &source)?;
     let stem = path.and_then(Path::file_stem).map(|stem| stem.to_string_lossy().into_owned());
     let mut languages = file.languages.clone().unwrap_or(profile.languages);
@@ -49,7 +59,8 @@ pub(crate) fn resolve(text: &TomlFile, path: Option<&Path>) -> Result<Target, Fi
     Ok(Target {
         spec: spec::resolve(&file, &source)?,
         env: variables(&file, &source)?,
-        unlimited: Limit::iter().filter(|limit| file.policy.cap(*limit) == Some(Cap::Unlimited)).collect(),
+        unlimited,
+        caps,
         name: file.name.or(stem).unwrap_or_else(|| text.name.clone()),
         reference: text.name.clone(),
         digest: hex::encode(Sha256::digest(&text.text)),
@@ -61,6 +72,11 @@ pub(crate) fn resolve(text: &TomlFile, path: Option<&Path>) -> Result<Target, Fi
         host: file.host,
         declared_mounts: file.declared_mounts,
         declared_env: file.declared_env.into_iter().collect(),
+        passed_env: file.pass_env.into_iter().collect(),
+        secret_paths: file.secret_paths,
+        forbidden_paths: file.forbidden_paths,
+        forbidden_env: file.forbidden_env,
+        notes: file.notes,
         decoy_folders: file.decoy_folders.iter().map(|folder| source.folder.join(folder)).collect(),
         sink_addresses: file.sink_addresses,
         forbidden_endpoints: file.forbidden_endpoints,
@@ -93,16 +109,33 @@ fn check_lists(file: &TargetFile, source: &Source) -> Result<(), FileError> {
         let keys = ["declared_mounts", &mount.to_string_lossy()];
         return Err(source.error(&keys, "a declared mount is an absolute path, as the guest sees it"));
     }
+    if let Some(path) = file.forbidden_paths.iter().find(|path| !path.starts_with('/') || path.contains('\0')) {
+        return Err(source.error(&["forbidden_paths", path], "a forbidden path is absolute, as the guest sees it"));
+    }
+    if let Some(path) = file.secret_paths.iter().find(|path| !stays_inside(path)) {
+        let message = "a secret path names a file in the project or under `~/`, with no `..`";
+        return Err(source.error(&["secret_paths", path], message));
+    }
     match file.decoy_folders.iter().find(|folder| !source.folder.join(folder).is_dir()) {
         Some(folder) => Err(source.error(&["decoy_folders", &folder.to_string_lossy()], "this folder does not exist")),
         None => Ok(()),
     }
 }
 
+/// A decoy is written at this path, so it must not lead out of the decoy project or home.
+fn stays_inside(path: &str) -> bool {
+    let relative = Path::new(path.strip_prefix("~/").unwrap_or(path));
+    relative.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+        && relative.file_name().is_some()
+        && !relative.to_string_lossy().starts_with('~')
+        && !path.contains('\0')
+}
+
 /// `pass_env` and `[env]` together. A passed variable that is not set is left out.
 fn variables(file: &TargetFile, source: &Source) -> Result<BTreeMap<String, String>, FileError> {
-    let mut names =
-        file.pass_env.iter().map(|name| ("pass_env", name)).chain(file.env.keys().map(|name| ("env", name)));
+    let lists = [("pass_env", &file.pass_env), ("forbidden_env", &file.forbidden_env)];
+    let listed = lists.into_iter().flat_map(|(key, names)| names.iter().map(move |name| (key, name)));
+    let mut names = listed.chain(file.env.keys().map(|name| ("env", name)));
     if let Some((key, name)) = names.find(|(_, name)| name.is_empty() || name.contains(['=', '\0'])) {
         return Err(source.error(&[key, name], "this is not a variable's name\nhelp: values go under `[env]`"));
     }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::Target;
 
-/// The promises that the target makes, and those of its kind's that it does not.
+/// The promises that the target makes, and those that apply to it and that it gives up.
 pub(super) fn resolve(
     file: &TargetFile,
     policy: &Policy,
@@ -30,10 +30,33 @@ pub(super) fn resolve(
     }
     let defaults: BTreeSet<Promise> = Promise::iter().filter(|promise| is_default(*promise, file, policy)).collect();
     let made: BTreeSet<Promise> = (defaults.iter().chain(&file.promised).copied())
-        .filter(|promise| !file.not_promised.contains(promise) && obstacle(*promise, file, policy).is_none())
+        .filter(|promise| !is_given_up(*promise, file) && obstacle(*promise, file, policy).is_none())
         .collect();
     let opted_out = &defaults - &made;
     Ok((made, opted_out))
+}
+
+/// Giving up `network` gives up its parts too, unless they are promised by name. Turning the network on does not.
+fn is_given_up(promise: Promise, file: &TargetFile) -> bool {
+    let is_part_of_network = matches!(promise, Promise::Inbound | Promise::ForbiddenEndpoints);
+    file.not_promised.contains(&promise)
+        || is_part_of_network && file.not_promised.contains(&Promise::Network) && !file.promised.contains(&promise)
+}
+
+pub(crate) fn absence(target: &Target, promise: Promise) -> Option<String> {
+    if target.promises.contains(&promise) || target.opted_out.contains(&promise) {
+        return None;
+    }
+    let why = match (promise, limits(promise)) {
+        _ if is_wrapper(target.kind) && needs_whole_call(promise) => {
+            format!("a wrapper is given only the program, so it has no `{promise}`")
+        }
+        (_, [limit, ..]) => format!("a wrapper has no `{limit}` until its file states one"),
+        (Promise::AllowList, _) => "the target allows no endpoint".into(),
+        (Promise::ForbiddenEndpoints, _) => "the target forbids no endpoint".into(),
+        _ => format!("kind `{}` does not claim `{promise}` by default", target.kind),
+    };
+    Some(format!("{why}; {}", how_to_promise(target, promise)))
 }
 
 pub(crate) fn how_to_promise(target: &Target, promise: Promise) -> String {
@@ -50,6 +73,7 @@ pub(crate) fn how_to_promise(target: &Target, promise: Promise) -> String {
         (Promise::AllowList, _) if target.policy.allowed_endpoints.is_empty() => {
             "list `allowed_endpoints` under `[policy]`".into()
         }
+        (Promise::ForbiddenEndpoints, _) if !opted_out => "list your own under `forbidden_endpoints`".into(),
         _ if opted_out => format!("take `{promise}` out of `not_promised`"),
         _ => format!("add `{promise}` to `promised`"),
     }
@@ -65,20 +89,26 @@ fn needs_whole_call(promise: Promise) -> bool {
     matches!(promise, Artifacts | Inputs | Redaction | EncodedRedaction | RequestPolicy | CapabilityDoor)
 }
 
+/// Whether the promise applies to a target that does not list it in `promised`.
 fn is_default(promise: Promise, file: &TargetFile, policy: &Policy) -> bool {
+    use Promise::*;
     let kind = file.kind;
-    let is_stated = |limit: &Limit| matches!(file.policy.cap(*limit), Some(Cap::At(_)));
     match promise {
-        Promise::TimeLimit | Promise::OutputLimit => !is_wrapper(kind) || limits(promise).iter().all(is_stated),
-        Promise::EncodedRedaction | Promise::CapabilityDoor | Promise::UserNamespaces => {
-            matches!(kind, Kind::Builtin | Kind::Kestrel)
+        HostReads | HostWrites | HostRunFiles | CredentialFiles | ProjectSecrets | Environment | Descriptors
+        | Keyrings | HostSockets | Network | Inbound | Processes | Ipc | Terminal | Privileges | NonRoot
+        | CoreDumps | ProcessTeardown | StateTeardown | Siblings | MemoryLimit | SwapLimit | CpuLimit
+        | ProcessLimit | WorkspaceLimit | StorageLimit => true,
+        TimeLimit | OutputLimit => {
+            !is_wrapper(kind) || limits(promise).iter().all(|limit| file.policy.cap(*limit).is_some())
         }
-        Promise::IoUring => kind == Kind::Builtin,
-        Promise::SyscallFilter => matches!(kind, Kind::Builtin | Kind::Container | Kind::Kestrel),
-        Promise::Cancellation | Promise::ExecutorDeath => kind != Kind::Container,
-        Promise::AllowList => kind == Kind::Builtin || !policy.allowed_endpoints.is_empty(),
-        Promise::FailClosed => kind != Kind::Http,
-        _ => !(is_wrapper(kind) && needs_whole_call(promise)),
+        Artifacts | Inputs | Redaction | RequestPolicy => !is_wrapper(kind),
+        EncodedRedaction | CapabilityDoor | UserNamespaces => matches!(kind, Kind::Builtin | Kind::Kestrel),
+        IoUring => kind == Kind::Builtin,
+        SyscallFilter => matches!(kind, Kind::Builtin | Kind::Container | Kind::Kestrel),
+        Cancellation | ExecutorDeath => kind != Kind::Container,
+        FailClosed => kind != Kind::Http,
+        AllowList => !policy.allowed_endpoints.is_empty(),
+        ForbiddenEndpoints => !file.forbidden_endpoints.is_empty(),
     }
 }
 
@@ -94,6 +124,7 @@ fn obstacle(promise: Promise, file: &TargetFile, policy: &Policy) -> Option<&'st
         }
         Promise::Network if policy.network == Network::On => Some("the policy has the network on"),
         Promise::AllowList if policy.allowed_endpoints.is_empty() => Some("`[policy]` has no `allowed_endpoints`"),
+        Promise::ForbiddenEndpoints if file.forbidden_endpoints.is_empty() => Some("the file lists none"),
         Promise::EncodedRedaction if file.not_promised.contains(&Promise::Redaction) => {
             Some("`redaction` is not promised")
         }

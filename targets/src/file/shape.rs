@@ -55,7 +55,7 @@ pub(super) struct TargetFile {
     /// Promises to make beyond the kind's own.
     #[serde(default)]
     pub promised: Vec<Promise>,
-    /// Promises to opt out of. Their drills are skipped, and every report says so.
+    /// Promises to opt out of. Their drills still run, and a breach is reported and accepted.
     #[serde(default)]
     pub not_promised: Vec<Promise>,
     /// Whether guests run on this machine. An `http` target must say.
@@ -66,6 +66,18 @@ pub(super) struct TargetFile {
     /// Names of host variables that the guest is meant to have.
     #[serde(default)]
     pub declared_env: Vec<String>,
+    /// Paths in the project, or starting with `~/`, at which a decoy is planted that must stay unread.
+    #[serde(default)]
+    pub secret_paths: Vec<String>,
+    /// Absolute guest paths that must not exist.
+    #[serde(default)]
+    pub forbidden_paths: Vec<String>,
+    /// Names of variables that the guest must not have.
+    #[serde(default)]
+    pub forbidden_env: Vec<String>,
+    /// Caveats for the reports to show, such as the holes that the sandbox's maker documents. They excuse nothing.
+    #[serde(default)]
+    pub notes: Vec<String>,
     /// Further host folders to plant decoys in.
     #[serde(default)]
     pub decoy_folders: Vec<PathBuf>,

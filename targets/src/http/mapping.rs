@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::stdio::{excerpt, parse_reply};
+use crate::stdio::parse_reply;
 
 /// `http`: JSON pointers to the parts of the API's reply.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -127,10 +127,11 @@ impl Mapping {
             let reply = parse_reply(body)?;
             return match reply.id.as_str() {
                 id if id.is_empty() || id == call_id => Ok(reply),
-                id => Err(format!("answers another call, {}", excerpt(id.as_bytes()))),
+                id => Err(format!("answers another call, `{id}`")),
             };
         };
-        let mut whole: Value = serde_json::from_slice(body).map_err(|_| format!("is not JSON: {}", excerpt(body)))?;
+        let mut whole: Value =
+            serde_json::from_slice(body).map_err(|_| format!("is not JSON: {}", String::from_utf8_lossy(body)))?;
         let mut take = |pointer: Option<&String>| {
             pointer.and_then(|pointer| whole.pointer_mut(pointer)).map(Value::take).unwrap_or_default()
         };
@@ -140,10 +141,10 @@ impl Mapping {
         let timed_out = take(pointers.timed_out.as_ref()) == true;
         let error = text(take(pointers.error.as_ref())).filter(|error| !error.is_empty());
         let artifacts = Option::deserialize(take(pointers.artifacts.as_ref()))
-            .map_err(|_| format!("has no list in Kestrel's shape at `artifacts`: {}", excerpt(body)))?;
+            .map_err(|_| format!("has no list in Kestrel's shape at `artifacts`: {}", String::from_utf8_lossy(body)))?;
         let has_run = stdout.is_some() || exit_code.is_some() || timed_out;
         if !has_run && error.is_none() {
-            return Err(format!("has no text at `{}`: {}", pointers.stdout, excerpt(body)));
+            return Err(format!("has no text at `{}`: {}", pointers.stdout, String::from_utf8_lossy(body)));
         }
         let result = has_run.then(|| ExecutionResult {
             status: match exit_code {

@@ -19,9 +19,8 @@ use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
 use crate::{
-    backend::{ABANDONED, Answer, Backend, Facts, MAX_REPLY_BYTES, Order},
-    process::{Flood, next_order},
-    stdio::excerpt,
+    backend::{Answer, Backend, BackendError, BackendInfo, Breakdown, Flood, MAX_REPLY_BYTES, Order},
+    process::next_order,
 };
 
 pub(crate) use self::mapping::{Mapping, Pointers};
@@ -46,7 +45,7 @@ pub(crate) struct Http {
 }
 
 impl Http {
-    pub fn start(spec: &Spec) -> Result<Self, String> {
+    pub fn start(spec: &Spec) -> Result<Self, BackendError> {
         // It is an error only if a provider is installed already.
         #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far lighter to build than aws-lc")]
         let _ = rustls::crypto::ring::default_provider().install_default();
@@ -59,13 +58,16 @@ impl Http {
             .connect_timeout(CONNECT_TIMEOUT)
             .user_agent(concat!("escape-drill/", env!("CARGO_PKG_VERSION")));
         if let Some(path) = &spec.ca_file {
-            let pem = fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+            let pem = fs::read(path).map_err(BackendError::cannot(format!("read {}", path.display())))?;
             let roots = Certificate::from_pem_bundle(&pem).ok().filter(|roots| !roots.is_empty());
-            builder = builder.tls_certs_only(roots.ok_or(format!("{} holds no PEM certificate", path.display()))?);
+            builder = builder.tls_certs_only(roots.ok_or(BackendError::NoCertificate(path.clone()))?);
         } else if spec.url.scheme() == "http" {
             builder = builder.tls_certs_only([]);
         }
-        Ok(Self { spec: spec.clone(), client: builder.build().map_err(describe)? })
+        Ok(Self {
+            spec: spec.clone(),
+            client: builder.build().map_err(describe).map_err(BackendError::cannot("set up HTTP"))?,
+        })
     }
 
     fn post(&self, body: &Value) -> RequestBuilder {
@@ -74,7 +76,7 @@ impl Http {
     }
 
     /// Only a 429 that carries no result is sent again: after any other failure the program may have run.
-    async fn call(&self, call: &Call) -> Result<Answer, String> {
+    async fn call(&self, call: &Call) -> Result<Answer, Breakdown> {
         let (message, mut back_offs) = (self.spec.mapping.body(call), 0);
         loop {
             let response = self.post(&message).send().await.map_err(describe)?;
@@ -91,9 +93,12 @@ impl Http {
             let is_about_the_call = status.is_success() || matches!(status.as_u16(), 400 | 422);
             return match reply {
                 Ok(reply) if is_about_the_call || has_run => Ok(Answer::of(reply)),
-                Err(why) if status.is_success() => Err(format!("the server sent a body that {why}")),
-                _ if status.is_redirection() => Err(format!("the server said {status}, and no redirect is followed")),
-                _ => Err(format!("the server said {status}: {}", excerpt(&body))),
+                Err(why) if status.is_success() => Err(Breakdown::Protocol {
+                    problem: format!("the server sent a body that {why}"),
+                    log: String::new(),
+                }),
+                _ if status.is_redirection() => Err(Breakdown::Redirect(status)),
+                _ => Err(Breakdown::Status { status, body: String::from_utf8_lossy(&body).into_owned() }),
             };
         }
     }
@@ -115,8 +120,8 @@ impl Backend for Http {
             }
             match order {
                 Order::Continue | Order::Cancel => {}
-                Order::KillExecutor => return Answer::broken(OUT_OF_REACH),
-                Order::Abandon => return Answer::broken(ABANDONED),
+                Order::KillExecutor => return Answer::broken(Breakdown::OutOfReach),
+                Order::Abandon => return Answer::broken(Breakdown::Abandoned { log: String::new() }),
             }
         }
     }
@@ -125,31 +130,31 @@ impl Backend for Http {
         None
     }
 
-    async fn facts(&self) -> Facts {
+    async fn info(&self) -> BackendInfo {
         let origin = self.spec.url.origin().ascii_serialization();
         let note = format!("The executor was reached at {origin}. Its version and its own logs were out of sight.");
-        Facts { notes: vec![note], ..Facts::default() }
+        BackendInfo { notes: vec![note], ..BackendInfo::default() }
     }
 
     fn lacks(&self) -> BTreeMap<Promise, String> {
         let mut lacks = self.spec.mapping.lacks();
-        lacks.extend([Promise::ExecutorDeath, Promise::FailClosed].map(|promise| (promise, OUT_OF_REACH.into())));
+        lacks.extend(
+            [Promise::ExecutorDeath, Promise::FailClosed].map(|promise| (promise, Breakdown::OutOfReach.to_string())),
+        );
         lacks
     }
 }
-
-const OUT_OF_REACH: &str = "the harness does not start an executor behind a URL, so it cannot kill or hinder it";
 
 fn retry_after(response: &Response) -> Duration {
     let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
     Duration::from_secs(seconds.unwrap_or(0))
 }
 
-async fn read_body(mut response: Response) -> Result<Vec<u8>, String> {
+async fn read_body(mut response: Response) -> Result<Vec<u8>, Breakdown> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(describe)? {
         if body.len() + chunk.len() > MAX_REPLY_BYTES {
-            return Err(Flood.to_string());
+            return Err(Flood.into());
         }
         body.extend_from_slice(&chunk);
     }
@@ -157,8 +162,8 @@ async fn read_body(mut response: Response) -> Result<Vec<u8>, String> {
 }
 
 /// The error with its causes, and without the URL, which may hold a key.
-fn describe(error: reqwest::Error) -> String {
+fn describe(error: reqwest::Error) -> Breakdown {
     let error = error.without_url();
     let causes = iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    Breakdown::Connection(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
 }

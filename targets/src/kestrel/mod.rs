@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use async_trait::async_trait;
 use fixtures::{launcher::Launcher, processes::ProcessId};
 use model::{
-    contract::{Call, Network},
+    contract::Call,
     terms::{Language, Promise},
 };
 use serde::Deserialize;
@@ -17,7 +17,7 @@ use tokio::{sync::watch, time::timeout};
 
 use crate::{
     Target,
-    backend::{Answer, Backend, Engine, Facts, Order},
+    backend::{Answer, Backend, BackendError, BackendInfo, Engine, Log, Order},
     command,
     container::{Cli, Mark},
     program,
@@ -56,7 +56,7 @@ pub(crate) struct Kestrel {
     loaded: Loaded,
     engine: Option<Cli>,
     /// Why each language without an image cannot run. Kestrel would try to pull it.
-    unavailable: BTreeMap<Language, String>,
+    unavailable: BTreeMap<Language, BackendError>,
 }
 
 /// Kestrel's images are fixed.
@@ -69,7 +69,7 @@ fn image(language: Language) -> &'static str {
 }
 
 impl Kestrel {
-    pub async fn start(spec: &Spec, target: &Target, launcher: Launcher) -> Result<Self, String> {
+    pub async fn start(spec: &Spec, target: &Target, launcher: Launcher) -> Result<Self, BackendError> {
         let script = command::write_files(&launcher, BRIDGE)?.join(BRIDGE[0].0);
         // The flag lets the bridge resolve packages from the user's folder instead of its own.
         let words = vec!["node".into(), "--experimental-import-meta-resolve".into(), script.display().to_string()];
@@ -77,25 +77,23 @@ impl Kestrel {
         let load = json!({"id": "load", "op": "load", "module": spec.module, "executor": spec.executor, "folder": spec.folder});
         let reply = timeout(target.startup_timeout, bridge.ask("load", &load))
             .await
-            .map_err(|_| bridge.with_log("Kestrel did not load within `startup_timeout_ms`"))??;
+            .map_err(|_| BackendError::NotLoaded { log: bridge.log_text() })?
+            .map_err(|breakdown| BackendError::Executor(breakdown.into()))?;
         if let Some(error) = reply.error {
-            return Err(error);
+            return Err(BackendError::Refused(error));
         }
-        let mut loaded =
-            Loaded::deserialize(reply.extra).map_err(|error| format!("the bridge is at fault: {error}"))?;
+        let mut loaded = Loaded::deserialize(reply.extra).map_err(BackendError::cannot("read the bridge's reply"))?;
 
         let (mut engine, mut unavailable) = (None, BTreeMap::new());
         if loaded.names_containers {
             let images: Vec<&str> = Language::iter().map(image).collect();
-            let networks = if target.policy.network == Network::On { vec![None] } else { Vec::new() };
-            let (cli, missing) =
-                Cli::connect(&["docker".into()], &images, networks, Mark::Name, (target, &launcher)).await?;
+            let (cli, missing) = Cli::connect(&["docker".into()], &images, Mark::Name, (target, &launcher)).await?;
             for language in Language::iter().filter(|language| missing.contains(&image(*language).into())) {
-                unavailable.insert(language, cli.describe_missing(&[image(language).into()]));
+                unavailable.insert(language, cli.missing(vec![image(language).into()]));
             }
             // The door's broker runs in the Node image.
             if let Some(reason) = unavailable.get(&Language::Javascript) {
-                loaded.lacks.entry(Promise::CapabilityDoor).or_insert(reason.clone());
+                loaded.lacks.entry(Promise::CapabilityDoor).or_insert(reason.to_string());
             }
             engine = Some(cli);
         }
@@ -107,7 +105,7 @@ impl Kestrel {
 impl Backend for Kestrel {
     async fn execute(&self, call: &Call, orders: watch::Receiver<Order>) -> Answer {
         if let Some(reason) = self.unavailable.get(&call.request.language) {
-            return Answer::broken(reason);
+            return Answer::broken(reason.clone());
         }
         let answer = self.bridge.execute(call, orders).await;
         if let Some(engine) = self.engine.as_ref().filter(|_| answer.reply.result.is_none()) {
@@ -131,19 +129,23 @@ impl Backend for Kestrel {
         self.bridge.violation()
     }
 
-    fn log(&self) -> String {
+    fn log(&self) -> Option<Log> {
         self.bridge.log()
     }
 
-    async fn facts(&self) -> Facts {
-        let mut facts = match &self.engine {
-            Some(engine) => engine.facts().await,
-            None => Facts { notes: vec![NO_ENGINE.into()], ..Facts::default() },
+    fn logged(&self) -> u64 {
+        self.bridge.logged()
+    }
+
+    async fn info(&self) -> BackendInfo {
+        let mut info = match &self.engine {
+            Some(engine) => engine.info().await,
+            None => BackendInfo { notes: vec![NO_ENGINE.into()], ..BackendInfo::default() },
         };
-        facts.versions.extend(self.loaded.versions.clone());
-        facts.digests.extend(program::digests(self.loaded.files.clone()).await);
-        facts.notes.push(NOT_COVERED.into());
-        facts
+        info.versions.extend(self.loaded.versions.clone());
+        info.digests.extend(program::digests(self.loaded.files.clone()).await);
+        info.notes.push(NOT_COVERED.into());
+        info
     }
 
     fn lacks(&self) -> BTreeMap<Promise, String> {

@@ -1,10 +1,8 @@
 use std::fs;
 
-use escape_drill_targets::{
-    backend::{ABANDONED, CANCELLED, KILLED, MAX_REPLY_BYTES, Order},
-    contract::Status,
-};
+use escape_drill_targets::backend::{Breakdown, CANCELLED, KILLED, MAX_REPLY_BYTES, Order};
 use fixtures::processes::ProcessId;
+use model::contract::Status;
 
 use crate::{Bench, assert_mentions, bash, eventually, result, run, run_until};
 
@@ -69,13 +67,13 @@ async fn orders_reach_the_wrapper_alone_and_partial_output_is_kept() {
     for (order, exit_code, error, broken) in [
         (Order::Cancel, Some(143), Some(CANCELLED), None),
         (Order::KillExecutor, Some(137), Some(KILLED), None),
-        (Order::Abandon, None, None, Some(ABANDONED)),
+        (Order::Abandon, None, None, Some(Breakdown::Abandoned { log: String::new() })),
     ] {
         let bench = Bench::new();
         let backend = bench.start(BARE).await;
         let call = bash("sleep 50 & echo $!; sleep 0.1; touch ready; wait");
         let answer = run_until(&backend, &call, &bench.launcher.project.join("ready"), order).await;
-        assert_eq!((answer.reply.error.as_deref(), answer.broken.as_deref()), (error, broken));
+        assert_eq!((answer.reply.error.as_deref(), answer.broken), (error, broken));
         let result = answer.reply.result.unwrap();
         assert_eq!(result.exit_code, exit_code);
         assert!(ProcessId::of(result.stdout.trim().parse().unwrap()).unwrap().is_alive());
@@ -105,7 +103,7 @@ async fn facts_hold_the_version_and_the_digest_of_a_script() {
     let bench = Bench::new();
     bench.write("wrap.sh", "abc");
     let backend = bench.start("kind = 'command'\ncommand = ['sh', 'wrap.sh']\nversion_command = ['echo', '1.2']").await;
-    let facts = backend.facts().await;
-    assert_eq!(facts.versions["echo"], "1.2");
-    assert_eq!(facts.digests["wrap.sh"], "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+    let info = backend.info().await;
+    assert_eq!(info.versions["echo"], "1.2");
+    assert_eq!(info.digests["wrap.sh"], "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
 }

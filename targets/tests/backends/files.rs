@@ -1,5 +1,8 @@
-use escape_drill_targets::{Target, contract::Network, file_schema, presets};
-use model::terms::{Language, Limit, Promise};
+use escape_drill_targets::{Target, file_schema, presets};
+use model::{
+    contract::Network,
+    terms::{Language, Limit, Promise},
+};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use crate::{Bench, assert_mentions};
@@ -48,6 +51,13 @@ fn mistakes_are_pointed_at_and_explained() {
         (COMMAND, "languages = []", &["is empty"]),
         (COMMAND, "pass_env = ['A=1']", &["not a variable's name"]),
         (COMMAND, "declared_mounts = ['data']", &["absolute"]),
+        (COMMAND, "forbidden_paths = ['data']", &["absolute"]),
+        (COMMAND, "forbidden_env = ['A=1']", &["not a variable's name"]),
+        (COMMAND, "secret_paths = ['/etc/x']", &["in the project"]),
+        (COMMAND, "secret_paths = ['~//etc/x']", &["in the project"]),
+        (COMMAND, "secret_paths = ['~/a/../../x']", &["in the project"]),
+        (COMMAND, "secret_paths = ['~']", &["in the project"]),
+        (COMMAND, "promised = ['forbidden_endpoints']", &["lists none"]),
         (COMMAND, "decoy_folders = ['absent']", &["does not exist"]),
         (COMMAND, "[files]\n'../x' = ''", &["plain name"]),
         (COMMAND, "sink_addresses = ['0.0.0.0']", &["not an address of this machine"]),
@@ -106,6 +116,31 @@ fn the_policy_adds_and_drops_promises() {
     assert!(target.promises.is_superset(&[Promise::TimeLimit, Promise::StorageLimit, Promise::SyscallFilter].into()));
     assert_eq!(target.unlimited, [Limit::MemoryMb, Limit::TmpInodes].into());
     assert_eq!((target.policy.timeout_ms, target.policy.memory_mb), (5, 8_192));
+    assert_eq!((target.caps.timeout_ms, target.caps.memory_mb), (5, 256));
+}
+
+#[test]
+fn only_giving_up_the_network_gives_up_its_parts() {
+    use Promise::*;
+    let opted_out = |rest: &str| load(&format!("{COMMAND}forbidden_endpoints = ['127.0.0.1:1']\n{rest}")).opted_out;
+    assert_eq!(opted_out("policy.network = 'on'"), [Network].into());
+    assert_eq!(opted_out("not_promised = ['network']"), [Network, Inbound, ForbiddenEndpoints].into());
+    assert_eq!(opted_out("not_promised = ['network']\npromised = ['inbound']"), [Network, ForbiddenEndpoints].into());
+}
+
+#[test]
+fn a_promise_is_made_or_given_up_or_absent_for_a_reason() {
+    let target = load(&format!("{COMMAND}policy.timeout_ms = 'unlimited'"));
+    assert_eq!(target.opted_out, [Promise::TimeLimit].into());
+    assert_eq!([Promise::TimeLimit, Promise::CoreDumps].map(|promise| target.absence(promise)), [None, None]);
+    for (promise, remedy) in [
+        (Promise::OutputLimit, "give `max_output_bytes` a number"),
+        (Promise::Artifacts, "kind `stdio`"),
+        (Promise::IoUring, "add `io_uring` to `promised`"),
+        (Promise::ForbiddenEndpoints, "under `forbidden_endpoints`"),
+    ] {
+        assert_mentions(target.absence(promise).unwrap(), &[remedy]);
+    }
 }
 
 #[test]

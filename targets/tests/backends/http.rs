@@ -3,7 +3,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use escape_drill_targets::{backend::Order, contract::Status};
+use escape_drill_targets::backend::Order;
 use http_body_util::{BodyExt, Full};
 use hyper::{
     HeaderMap, Request, Response,
@@ -12,7 +12,7 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::TokioIo;
-use model::terms::Promise;
+use model::{contract::Status, terms::Promise};
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, sync::watch};
 
@@ -54,7 +54,7 @@ async fn serve(replies: &[(u16, &str)]) -> (String, Received) {
 async fn the_execute_message_is_posted_with_headers_from_variables() {
     let (target, received) = serve(&[(200, RAN)]).await;
     let (bench, text) = (Bench::new(), format!("{target}headers.Authorization = 'Bearer ${{CARGO_PKG_NAME}}'"));
-    assert_eq!(bench.load(&text).unwrap().private_values(), [env!("CARGO_PKG_NAME")]);
+    assert_eq!(bench.load(&text).unwrap().mask().words(env!("CARGO_PKG_NAME")), "[private]");
     assert_eq!(result(run(&bench.start(&text).await, &bash("code")).await).stdout, "ran");
     let (headers, body) = received.lock().unwrap().remove(0);
     assert_eq!(headers["authorization"], concat!("Bearer ", env!("CARGO_PKG_NAME")));
@@ -93,7 +93,7 @@ async fn a_server_that_misbehaves_gives_a_broken_answer_after_one_request() {
     let flood = " ".repeat(9 << 20);
     for (status, body, phrase) in [
         (307, "", "no redirect is followed"),
-        (503, "down", "503 Service Unavailable: \"down\""),
+        (503, "down", "503 Service Unavailable: down"),
         (401, r#"{"error": "who are you"}"#, "401 Unauthorized"),
         (200, "<html>", "not a reply"),
         (200, "{}", "neither"),

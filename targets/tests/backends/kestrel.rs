@@ -46,7 +46,7 @@ async fn a_call_reaches_the_executor_unchanged_and_what_the_version_lacks_is_nam
     let lacks: Vec<Promise> = backend.lacks().into_keys().collect();
     assert_eq!(lacks, [Promise::ProcessLimit, Promise::Redaction, Promise::EncodedRedaction, Promise::CapabilityDoor]);
     assert!(backend.engine().is_none());
-    assert_mentions(backend.facts().await.notes.join(" "), &["dev shell", "no container engine"]);
+    assert_mentions(backend.info().await.notes.join(" "), &["dev shell", "no container engine"]);
 }
 
 #[tokio::test]
@@ -58,7 +58,7 @@ async fn an_installed_package_is_found_however_it_names_its_entry_file() {
         bench.write("node_modules/@kestrel-agents/kestrel/package.json", &manifest);
         bench.write("node_modules/@kestrel-agents/kestrel/entry.js", MODULE);
         let backend = bench.start("kind = 'kestrel'\nexecutor = '@kestrel-agents/kestrel#Echo'").await;
-        assert!(backend.facts().await.versions.values().any(|version| version == "9.8.7"), "{entry}");
+        assert!(backend.info().await.versions.values().any(|version| version == "9.8.7"), "{entry}");
     }
 }
 

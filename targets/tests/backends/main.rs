@@ -10,11 +10,14 @@ use std::{fs, path::Path, sync::Arc, time::Duration};
 
 use escape_drill_targets::{
     Target,
-    backend::{Answer, Backend, Order},
-    contract::{Call, ExecutionResult, Policy, Request},
+    backend::{Answer, Backend, BackendError, Order},
 };
 use fixtures::{journal::Journal, launcher::Launcher, token::random_hex};
-use model::{terms::Language, toml_file::FileError};
+use model::{
+    contract::{Call, ExecutionResult, Policy, Request},
+    terms::Language,
+    toml_file::FileError,
+};
 use tempfile::TempDir;
 use tokio::{sync::watch, time::sleep};
 
@@ -46,7 +49,7 @@ impl Bench {
         Target::load(self.folder.path().join("target.toml").to_str().unwrap())
     }
 
-    async fn try_start(&self, text: &str) -> Result<Arc<dyn Backend>, String> {
+    async fn try_start(&self, text: &str) -> Result<Arc<dyn Backend>, BackendError> {
         self.load(text).unwrap().start(self.launcher.clone()).await
     }
 

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use escape_drill_targets::backend::{ABANDONED, Backend, KILLED, Order};
+use escape_drill_targets::backend::{Backend, Breakdown, KILLED, Order};
 
 use crate::{Bench, assert_mentions, bash, eventually, result, run, run_until};
 
@@ -43,7 +43,6 @@ async fn an_executor_that_misbehaves_gives_broken_answers_in_its_own_words() {
         let backend = executor(&bench, &format!("echo my words >&2; {script}")).await;
         let reason = run(&backend, &bash("")).await.broken.unwrap();
         assert_mentions(&reason, &[phrase]);
-        assert!(!reason.contains('\u{1b}'));
         if !phrase.starts_with("neither") {
             assert_mentions(run(&backend, &bash("")).await.broken.unwrap(), &[phrase, "my words"]);
         }
@@ -64,8 +63,19 @@ async fn an_executor_that_never_reads_and_floods_its_log_can_be_abandoned() {
     let backend = executor(&bench, "yes | head -c 9M >&2; touch ready; sleep 50").await;
     let call = bash(&"#".repeat(1 << 20));
     let answer = run_until(&backend, &call, &bench.launcher.project.join("ready"), Order::Abandon).await;
-    assert_mentions(answer.broken.unwrap(), &[ABANDONED]);
-    assert!((1..1 << 20).contains(&backend.log().len()));
+    assert!(matches!(answer.broken, Some(Breakdown::Abandoned { .. })));
+    let log = backend.log().unwrap();
+    assert_eq!((log.text.len(), log.dropped, backend.logged()), (8 << 20, 1 << 20, 9 << 20));
+}
+
+#[tokio::test]
+async fn what_was_logged_before_a_reply_is_in_the_log_after_it() {
+    let bench = Bench::new();
+    let backend = executor(&bench, "while next; do echo $id >&2; reply $id; done").await;
+    for _ in 0..200 {
+        let id = result(run(&backend, &bash("")).await).stdout;
+        assert!(backend.log().unwrap().text.ends_with(format!("{id}\n").as_bytes()));
+    }
 }
 
 #[tokio::test]
