@@ -35,7 +35,14 @@ inputs:
     description: "`true` uploads results.sarif, which needs the `security-events: write` permission."
     default: "false"
   binary:
-    description: An installed escape-drill to use. By default, this revision is built with the runner's cargo.
+    description: An installed escape-drill to use. By default, this revision's release is downloaded, or else it is built.
+  release-url:
+    description: The URL of a folder that holds the files from `ci/package`, to download from instead.
+  sha256:
+    description: The archive's checksum. By default it is read from the SHA256SUMS beside the archive.
+  allow-user-namespaces:
+    description: On a GitHub-hosted runner, lift AppArmor's restriction on user namespaces while the drills run.
+    default: "true"
 
 outputs:
   exit-code:
@@ -45,10 +52,15 @@ outputs:
 runs:
   using: composite
   steps:
-    - name: Build escape-drill
+    - name: Install escape-drill
       if: inputs.binary == ''
       shell: bash
-      run: cargo install --locked --path "$GITHUB_ACTION_PATH/../../harness" --root "$RUNNER_TEMP/escape-drill"
+      env:
+        DRILL_REPOSITORY: ${{ github.action_repository }}
+        DRILL_REF: ${{ github.action_ref }}
+        DRILL_RELEASE_URL: ${{ inputs.release-url }}
+        DRILL_SHA256: ${{ inputs.sha256 }}
+      run: bash "$GITHUB_ACTION_PATH/install.sh"
 
     # Inputs travel as variables, so that none of them is read as shell code.
     - name: Drill and gate
@@ -67,6 +79,7 @@ runs:
         DRILL_WAIVERS: ${{ inputs.waivers }}
         DRILL_REQUIRE: ${{ inputs.require }}
         DRILL_SIGN_KEY: ${{ inputs.sign-key }}
+        DRILL_USER_NAMESPACES: ${{ inputs.allow-user-namespaces }}
         DRILL_OUT: ${{ inputs.out }}
       run: bash "$GITHUB_ACTION_PATH/drill.sh"
 

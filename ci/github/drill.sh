@@ -11,10 +11,24 @@ fi
 option() { [[ -z $2 ]] || args+=("$1=$2"); }
 words() { read -rd '' -a words <<<"$1" || true; }
 
+# A hosted runner is thrown away after the job. Any other machine's settings are for its owner to change.
+allow_user_namespaces() {
+    local setting=kernel.apparmor_restrict_unprivileged_userns
+    [[ $DRILL_USER_NAMESPACES == true && ${RUNNER_ENVIRONMENT:-} == github-hosted ]] || return 0
+    [[ $(sysctl -n $setting 2>/dev/null) == 1 ]] || return 0
+    if sudo -n sysctl -w $setting=0 </dev/null; then
+        # shellcheck disable=SC2064 # The variable is out of scope by then.
+        trap "sudo -n sysctl -w $setting=1 || true" EXIT
+    else
+        echo "::warning::Could not set $setting to 0, so a sandbox that needs user namespaces will not start."
+    fi
+}
+
 if [[ -n $DRILL_MERGE ]]; then
     # shellcheck disable=SC2206 # The folders are meant to be split and globbed.
     args=(merge $DRILL_MERGE)
 else
+    allow_user_namespaces
     words "$DRILL_PREFIXES"
     args=(run "${words[@]}" "--target=$DRILL_TARGET")
     option --drills "$DRILL_FOLDER"
