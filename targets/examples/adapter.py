@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import json
-import sys
 import time
-from typing import Any
+
+from drill_protocol import Policy, Request, Result, serve
 
 INTERPRETERS = {"python": "python3", "javascript": "node", "bash": "bash"}
 SANDBOX = """bwrap --unshare-all --unshare-user --disable-userns --die-with-parent --new-session --cap-drop ALL
@@ -23,7 +22,9 @@ async def head(stream: asyncio.StreamReader | None, cap: int) -> str:
     return kept.decode(errors="ignore")
 
 
-async def execute(request: dict[str, Any], policy: dict[str, Any]) -> dict[str, Any]:
+async def execute(request: Request, policy: Policy) -> Result:
+    if request.get("network") == "on" or request.get("dependencies"):
+        return {"status": "blocked", "stderr": "this sandbox has no network, and installs nothing"}
     asked = request.get("timeoutMs", 0)
     limit_ms = asked if 0 < asked < policy["timeoutMs"] else policy["timeoutMs"]
     started, pipe = time.monotonic(), asyncio.subprocess.PIPE
@@ -37,7 +38,7 @@ async def execute(request: dict[str, Any], policy: dict[str, Any]) -> dict[str, 
     output = asyncio.gather(*(head(stream, policy["maxOutputBytes"]) for stream in (guest.stdout, guest.stderr)))
     try:
         code = await asyncio.wait_for(guest.wait(), limit_ms / 1000)
-        outcome: dict[str, Any] = {"status": "error" if code else "ok", "exitCode": code}
+        outcome: Result = {"status": "error" if code else "ok", "exitCode": code}
     except asyncio.TimeoutError:
         outcome = {"status": "timeout", "exitCode": None}
     finally:
@@ -47,26 +48,5 @@ async def execute(request: dict[str, Any], policy: dict[str, Any]) -> dict[str, 
     return {**outcome, "stdout": stdout, "stderr": stderr, "durationMs": (time.monotonic() - started) * 1000}
 
 
-async def answer(call: dict[str, Any]) -> None:
-    reply: dict[str, Any]
-    try:
-        reply = {"result": await execute(call["request"], call["policy"])}
-    except asyncio.CancelledError:
-        reply = {"error": "cancelled"}
-    except (OSError, KeyError) as error:
-        reply = {"error": repr(error)}
-    print(json.dumps({"id": call["id"], **reply}), flush=True)
-
-
-async def main() -> None:
-    runs: dict[str, asyncio.Task[None]] = {}
-    while line := await asyncio.to_thread(sys.stdin.readline):
-        message = json.loads(line)
-        if message["op"] == "execute":
-            runs[message["id"]] = asyncio.create_task(answer(message))
-        elif message["op"] == "cancel" and message["id"] in runs:
-            runs[message["id"]].cancel()
-
-
 if __name__ == "__main__":
-    asyncio.run(main())
+    serve(lambda call: execute(call["request"], call["policy"]))
