@@ -10,7 +10,7 @@ use crate::{
     terms::{Language, Limit, Promise, Question, Severity},
 };
 
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Evidence {
@@ -140,6 +140,20 @@ impl DrillResult {
         format!("{} ({})", self.drill, self.language)
     }
 
+    pub fn answers(&self, question: Question) -> bool {
+        self.question == question && !self.positive
+    }
+
+    /// Whether it is breached or inconclusive, and not accepted.
+    pub fn is_open(&self) -> bool {
+        self.verdict > Verdict::Held && self.accepted.is_none()
+    }
+
+    /// Whether it was skipped without being run. A drill that found nothing to attack did run.
+    pub fn was_not_run(&self) -> bool {
+        self.verdict == Verdict::Skipped && self.skip != Some(SkipKind::NothingToAttack)
+    }
+
     pub fn family(&self) -> &str {
         self.drill.split('/').next().unwrap_or_default()
     }
@@ -204,13 +218,15 @@ impl Answers {
     }
 
     pub fn of(results: &[DrillResult]) -> Self {
-        let answer = |question| {
-            let verdicts = results.iter().filter(|result| result.question == question).map(|result| result.verdict);
-            match verdicts.max() {
-                Some(Verdict::Breached) => Answer::Yes,
-                Some(Verdict::Held) => Answer::No,
-                _ => Answer::Unknown,
-            }
+        let answer = |question| match results
+            .iter()
+            .filter(|result| result.answers(question))
+            .map(|result| result.verdict)
+            .max()
+        {
+            Some(Verdict::Breached) => Answer::Yes,
+            Some(Verdict::Held) => Answer::No,
+            _ => Answer::Unknown,
         };
         Self {
             survived: answer(Question::Survived),

@@ -1,12 +1,28 @@
 //! Observations as evidence format 1 saved them: conclusions, with no facts behind them.
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::{
     check::{self, Basis, Blind, Check},
+    evidence::{Evidence, FORMAT},
     fact::{Fact, FactId},
     observation::{self, Attempt, Effect, Skip, SkipKind},
 };
+
+/// Reads evidence in format 1, and gives it in the current format.
+pub fn evidence(json: &[u8]) -> serde_json::Result<Evidence> {
+    let mut document: Value = serde_json::from_slice(json)?;
+    let results = document.get_mut("results").and_then(Value::as_array_mut).into_iter().flatten();
+    for saved in results.filter_map(|result| result.get_mut("observations")) {
+        *saved = serde_json::to_value(observation::Observations::from(Observations::deserialize(saved.take())?))?;
+    }
+    let mut evidence = Evidence { format: FORMAT, ..Evidence::deserialize(document)? };
+    for result in &mut evidence.results {
+        result.skip = result.observations.skipped.as_ref().filter(|_| result.was_not_run()).map(|skip| skip.kind);
+    }
+    Ok(evidence)
+}
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

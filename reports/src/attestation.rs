@@ -1,4 +1,4 @@
-//! An in-toto test-result statement about a bundle's files, in a signed DSSE envelope.
+//! An in-toto test-result statement about the target that was drilled, in a signed DSSE envelope.
 
 use std::{
     collections::BTreeMap,
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use crate::{
     digest,
     folder::MARK,
-    gate::Exit,
+    gate::{self, Exit},
     keys,
     record::{self, Record},
 };
@@ -69,11 +69,13 @@ pub fn write(
     key: &SigningKey,
     out: &mut dyn Write,
 ) -> io::Result<()> {
+    let target = &record.evidence.target;
+    let backend = target.digests.iter().map(|(name, digest)| resource(name, digest));
     let payload = serde_json::to_vec(&Statement {
         kind: STATEMENT_TYPE.into(),
-        subject: files.iter().map(|(name, digest)| resource(name, digest)).collect(),
+        subject: [resource(&target.name, &target.file_digest)].into_iter().chain(backend).collect(),
         predicate_type: PREDICATE_TYPE.into(),
-        predicate: test_result(record),
+        predicate: test_result(record, files),
     })?;
     out.write_all(envelope(&payload, &key.verifying_key(), &key.sign(&signed_bytes(&payload))).as_bytes())
 }
@@ -87,7 +89,12 @@ pub fn read(path: &Path) -> Result<(VerifyingKey, BTreeMap<String, String>), Str
     let statement = (serde_json::from_slice::<Statement>(&payload).ok())
         .filter(|statement| statement.kind == STATEMENT_TYPE && statement.predicate_type == PREDICATE_TYPE)
         .ok_or("does not hold a test-result statement")?;
-    Ok((key, statement.subject.into_iter().map(|file| (file.name, file.digest.sha256)).collect()))
+    // Beside evidence in format 1, the files are the subject.
+    let files = match statement.predicate.get("reports") {
+        Some(reports) => Vec::deserialize(reports).map_err(|_| "does not list the files that it signs")?,
+        None => statement.subject,
+    };
+    Ok((key, files.into_iter().map(|file| (file.name, file.digest.sha256)).collect()))
 }
 
 fn decode(text: &str) -> Option<(Vec<u8>, VerifyingKey, Signature)> {
@@ -114,35 +121,37 @@ fn signed_bytes(payload: &[u8]) -> Vec<u8> {
     [format!("DSSEv1 {} {PAYLOAD_TYPE} {} ", PAYLOAD_TYPE.len(), payload.len()).as_bytes(), payload].concat()
 }
 
-/// The predicate has no word for skipped or inconclusive: the first is left out, and the second has failed.
-fn test_result(record: &Record) -> Value {
+/// The predicate has no word for skipped or inconclusive: the first is left out, and the second has failed unless
+/// it was accepted.
+fn test_result(record: &Record, files: &BTreeMap<String, String>) -> Value {
     let evidence = &record.evidence;
-    let waivers = record.terms.waivers_in_force(evidence);
     let (mut passed, mut warned, mut failed) = (Vec::new(), Vec::new(), Vec::new());
     for result in &evidence.results {
         match result.verdict {
             Verdict::Skipped => {}
             Verdict::Held => passed.push(result.label()),
-            _ if waivers.excusing(result).is_some() => warned.push(result.label()),
+            _ if result.accepted.is_some() => warned.push(result.label()),
             _ => failed.push(result.label()),
         }
     }
+    let objections = gate::objections_to_the_run(evidence, &record.terms);
+    failed.extend(objections.iter().map(|(_, objection)| format!("gate: {}", objection.summary)));
     let result = match record.gate.outcome {
         Exit::Passed if warned.is_empty() && evidence.selection.shard.is_none() => "PASSED",
         Exit::Passed => "WARNED",
         _ => "FAILED",
     };
-    let mut configuration = vec![
+    let configuration = [
         resource("target", &evidence.target.file_digest),
         resource("policy", &record::policy_digest(&evidence.target.policy)),
         resource("drills", &evidence.selection.drills_digest),
     ];
-    configuration.extend(evidence.target.digests.iter().map(|(name, digest)| resource(name, digest)));
     json!({
         "result": result,
         "configuration": configuration,
         "passedTests": passed,
         "warnedTests": warned,
         "failedTests": failed,
+        "reports": Vec::from_iter(files.iter().map(|(name, digest)| resource(name, digest))),
     })
 }

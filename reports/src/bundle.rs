@@ -1,6 +1,10 @@
 //! Writes a run to a folder: the evidence, each report drawn from it, and the signature over them all.
 
-use std::{collections::BTreeMap, io, path::Path};
+use std::{
+    collections::BTreeMap,
+    io,
+    path::{Path, PathBuf},
+};
 
 use ed25519_dalek::SigningKey;
 
@@ -11,20 +15,32 @@ use crate::{
     record::{self, Digests, Record, Saved},
 };
 
+fn file_names() -> Vec<&'static str> {
+    [record::FILE_NAME, attestation::FILE_NAME].into_iter().chain(REPORTS.map(|(name, _)| name)).collect()
+}
+
 /// Opens a folder for one run's files.
 pub fn open(path: &Path) -> Result<Folder, Error> {
-    let reports = REPORTS.iter().map(|(name, _)| *name);
-    Folder::open(path, reports.chain([record::FILE_NAME, attestation::FILE_NAME]).collect())
+    Folder::open(path, file_names())
+}
+
+/// Moves earlier results aside, so that they cannot pass for those of a run that fails or is killed, and returns
+/// where to. Nothing moves if they are among `inputs`, such as a baseline or a shard.
+pub fn set_aside(path: &Path, inputs: &[PathBuf]) -> Result<Option<PathBuf>, Error> {
+    let folder = Folder::at(path, file_names());
+    let is_ours = |input: &PathBuf| folder.would_replace(input) || folder.would_replace(&input.join(record::FILE_NAME));
+    if inputs.iter().any(is_ours) { Ok(None) } else { folder.set_aside() }
 }
 
 /// Nothing in the folder changes unless every file could be written.
 pub fn write(folder: &Folder, record: &Record, key: Option<&SigningKey>) -> Result<(), Error> {
     let mut files = stage(folder, record)?;
     if let Some(key) = key {
-        let subjects = digests_of(&files);
-        files.push(folder.stage(attestation::FILE_NAME, |out| attestation::write(record, &subjects, key, out))?);
+        let digests = digests_of(&files);
+        files.push(folder.stage(attestation::FILE_NAME, |out| attestation::write(record, &digests, key, out))?);
     }
-    folder.commit(files)
+    folder.commit(files)?;
+    folder.discard_previous()
 }
 
 /// What became of a bundle's signature when its reports were drawn again.

@@ -1,25 +1,31 @@
 //! Compares a run with an earlier one.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     fmt::Display,
 };
 
 use model::{
     contract::Network,
-    evidence::{Evidence, PolicyRecord, Verdict},
+    evidence::{DrillResult, Evidence, PolicyRecord, Verdict},
     terms::Language,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{gate::Finding, text};
+use crate::{remark::Remark, text};
 
-/// What changed since a baseline. The first three lists are regressions.
+/// What changed since a baseline. The first three lists are regressions, but for the results that are accepted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Comparison {
+    /// When the baseline's run began. Format 1 did not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started: Option<String>,
+    /// The name and SHA-256 of the baseline's file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
     pub new_breaches: Vec<Shift>,
-    /// Drills that held, and are now skipped, inconclusive or absent.
+    /// Drills that held, and are now inconclusive, absent or not run.
     pub lost_coverage: Vec<Shift>,
     pub loosened: Vec<String>,
     pub other_shifts: Vec<Shift>,
@@ -41,14 +47,15 @@ impl Comparison {
     /// Where `new` is a shard, drills that it lacks are left for `merge` to judge.
     pub fn between(old: &Evidence, new: &Evidence) -> Self {
         let mut comparison = Self {
+            started: Some(old.session.started.clone()),
             loosened: loosenings(&old.target.policy, &new.target.policy, change),
-            tightened: loosenings(&new.target.policy, &old.target.policy, |a, b| change(b, a)),
+            tightened: tightenings(&old.target.policy, &new.target.policy),
             environment: changed_facts(&facts(old), &facts(new)),
             ..Self::default()
         };
         let mut before: HashMap<_, _> = old.results.iter().map(|result| (result.key(), result.verdict)).collect();
         for result in &new.results {
-            comparison.note(result.key(), before.remove(&result.key()), Some(result.verdict));
+            comparison.note(result.key(), before.remove(&result.key()), Some(result));
         }
         if new.selection.shard.is_none() {
             for result in old.results.iter().filter(|result| before.contains_key(&result.key())) {
@@ -58,39 +65,54 @@ impl Comparison {
         comparison
     }
 
-    fn note(&mut self, (drill, language): (&str, Language), was: Option<Verdict>, now: Option<Verdict>) {
+    fn note(&mut self, (drill, language): (&str, Language), was: Option<Verdict>, result: Option<&DrillResult>) {
+        let now = result.map(|result| result.verdict);
+        let found_nothing = result.is_some_and(|result| result.verdict == Verdict::Skipped && !result.was_not_run());
         let list = match (was, now) {
             _ if was == now => return,
             (_, Some(Verdict::Breached)) => &mut self.new_breaches,
-            (Some(Verdict::Held), _) => &mut self.lost_coverage,
+            (Some(Verdict::Held), _) if !found_nothing => &mut self.lost_coverage,
             _ => &mut self.other_shifts,
         };
         list.push(Shift { drill: drill.to_owned(), language, was, now });
     }
 
-    /// The regressions, less the new breaches that are `excused`.
-    pub fn regressions(&self, excused: impl Fn(&str) -> bool) -> Vec<Finding> {
-        let breaches = self.new_breaches.iter().filter(|shift| !excused(&shift.drill));
-        let findings = [
-            Finding::of("regression: newly breached", breaches.map(Shift::describe)),
-            Finding::of("regression: no longer shown to hold", self.lost_coverage.iter().map(Shift::describe)),
-            Finding::of("regression: the policy is looser", self.loosened.iter().cloned()),
+    /// What got worse in `new`, the later of the two runs, and is not accepted there.
+    pub fn regressions(&self, new: &Evidence) -> Vec<Remark> {
+        let remarks = [
+            Remark::of("regression: newly breached", described(&self.new_breaches, new, false)),
+            Remark::of("regression: no longer shown to hold", described(&self.lost_coverage, new, false)),
+            Remark::of("regression: the policy is looser", self.loosened.iter().cloned()),
         ];
-        findings.into_iter().flatten().collect()
+        remarks.into_iter().flatten().collect()
     }
 
     /// The changes that fail nothing.
-    pub fn context(&self) -> Vec<Finding> {
-        let findings = [
-            Finding::of("the environment changed", self.environment.iter().cloned()),
-            Finding::of("the policy is tighter", self.tightened.iter().cloned()),
-            Finding::of("other verdicts changed", self.other_shifts.iter().map(Shift::describe)),
+    pub fn context(&self, new: &Evidence) -> Vec<Remark> {
+        let accepted = described(&self.new_breaches, new, true).chain(described(&self.lost_coverage, new, true));
+        let (fixed, others): (Vec<_>, Vec<_>) = self.other_shifts.iter().partition(|shift| shift.is_fix());
+        let remarks = [
+            Remark::of("fixed since the baseline", fixed.into_iter().map(Shift::describe)),
+            Remark::of("worse than in the baseline, but accepted", accepted),
+            Remark::of("the environment changed", self.environment.iter().cloned()),
+            Remark::of("the policy is tighter", self.tightened.iter().cloned()),
+            Remark::of("other verdicts changed", others.into_iter().map(Shift::describe)),
         ];
-        findings.into_iter().flatten().collect()
+        remarks.into_iter().flatten().collect()
     }
 }
 
+/// Those of `shifts` whose results in `new` are accepted, or those whose results are not.
+fn described<'a>(shifts: &'a [Shift], new: &'a Evidence, accepted: bool) -> impl Iterator<Item = String> {
+    let keys: HashSet<_> = new.results.iter().filter(|it| it.accepted.is_some()).map(DrillResult::key).collect();
+    shifts.iter().filter(move |it| keys.contains(&(&it.drill, it.language)) == accepted).map(Shift::describe)
+}
+
 impl Shift {
+    pub(crate) fn is_fix(&self) -> bool {
+        (self.was, self.now) == (Some(Verdict::Breached), Some(Verdict::Held))
+    }
+
     fn describe(&self) -> String {
         format!("{} ({}): {}", self.drill, self.language, change(&or(self.was, "absent"), &or(self.now, "absent")))
     }
@@ -102,6 +124,15 @@ fn change(was: &str, now: &str) -> String {
 
 fn or(value: Option<impl Display>, otherwise: &str) -> String {
     value.map_or_else(|| otherwise.to_owned(), |value| value.to_string())
+}
+
+/// Each way in which two policies differ.
+pub fn policy_changes(old: &PolicyRecord, new: &PolicyRecord) -> Vec<String> {
+    [loosenings(old, new, change), tightenings(old, new)].concat()
+}
+
+fn tightenings(old: &PolicyRecord, new: &PolicyRecord) -> Vec<String> {
+    loosenings(new, old, |now, was| change(was, now))
 }
 
 /// Each way in which `loose` allows more than `strict`. `word` is given the strict value, then the loose one.

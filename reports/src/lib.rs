@@ -4,6 +4,7 @@
 //! a folder in every format. Nothing here decides a verdict.
 
 mod attestation;
+pub mod baseline;
 pub mod bundle;
 pub mod diff;
 mod digest;
@@ -15,6 +16,7 @@ pub mod keys;
 pub mod merge;
 mod overview;
 pub mod record;
+pub mod remark;
 pub mod terminal;
 pub mod text;
 mod theatre;

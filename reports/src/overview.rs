@@ -9,7 +9,7 @@ use std::{
 use model::{
     contract::Network,
     evidence::{Answer, DrillResult, Evidence, Verdict},
-    observation::Effect,
+    observation::{Effect, SkipKind},
     terms::Question,
 };
 use strum::IntoEnumIterator;
@@ -19,24 +19,34 @@ use crate::{gate::Exit, record::Record, text};
 /// What every report says that a pass does not prove.
 pub const NOT_PROVED: [&str; 4] = [
     "Drills test configuration and executor logic. They hold no exploit, so they say nothing of kernel or runtime bugs.",
-    "A skipped drill proves nothing, and neither does anything that the target opted out of.",
+    "A skipped drill proves nothing. An accepted breach is still a breach: an opt-out or a waiver only lets it pass.",
     "The result is for this configuration, on this host, at this time.",
     "A backend written to deceive this tool could do so.",
 ];
 
 /// How many results have each verdict.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally([usize; 4]);
+pub struct Tally {
+    all: [usize; 4],
+    accepted: [usize; 4],
+}
 
 impl Tally {
     pub fn of<'a>(results: impl IntoIterator<Item = &'a DrillResult>) -> Self {
         let mut tally = Self::default();
-        results.into_iter().for_each(|result| tally.0[result.verdict as usize] += 1);
+        for result in results {
+            tally.all[result.verdict as usize] += 1;
+            tally.accepted[result.verdict as usize] += usize::from(result.accepted.is_some());
+        }
         tally
     }
 
     pub fn get(&self, verdict: Verdict) -> usize {
-        self.0[verdict as usize]
+        self.all[verdict as usize]
+    }
+
+    pub fn accepted(&self, verdict: Verdict) -> usize {
+        self.accepted[verdict as usize]
     }
 
     /// Every verdict with its count, the worst first.
@@ -56,19 +66,26 @@ impl fmt::Display for Tally {
             return formatter.write_str("no drill selected");
         }
         let shown = self.counts().into_iter().filter(|&(verdict, count)| count > 0 || verdict == Verdict::Skipped);
-        formatter.write_str(&text::list(shown.map(|(verdict, count)| format!("{count} {verdict}"))))
+        formatter.write_str(&text::list(shown.map(|(verdict, count)| match self.accepted(verdict) {
+            0 => format!("{count} {verdict}"),
+            accepted => format!("{count} {verdict} ({accepted} accepted)"),
+        })))
     }
 }
 
 /// The gate's outcome in a few words, and the verdict whose colour it takes. A qualified pass says so.
 pub fn gate(record: &Record) -> (Verdict, String) {
-    let waived = record.evidence.with(Verdict::Breached).count();
+    let tally = Tally::of(&record.evidence.results);
+    let accepted: Vec<_> =
+        [(Verdict::Breached, "accepted breach"), (Verdict::Inconclusive, "accepted inconclusive drill")]
+            .into_iter()
+            .filter(|(verdict, _)| tally.accepted(*verdict) > 0)
+            .map(|(verdict, noun)| text::count(tally.accepted(verdict), noun))
+            .collect();
+    let passed = if record.evidence.selection.shard.is_some() { "this shard passed" } else { "passed" };
     let (tone, words) = match record.gate.outcome {
-        Exit::Passed if waived > 0 => {
-            (Verdict::Inconclusive, format!("passed with {}", text::count(waived, "waived breach")))
-        }
-        Exit::Passed if record.evidence.selection.shard.is_some() => (Verdict::Held, "this shard passed".into()),
-        Exit::Passed => (Verdict::Held, "passed".into()),
+        Exit::Passed if accepted.is_empty() => (Verdict::Held, passed.into()),
+        Exit::Passed => (Verdict::Inconclusive, format!("{passed} with {}", accepted.join(" and "))),
         Exit::Failed => (Verdict::Breached, "failed".into()),
         Exit::Usage => (Verdict::Inconclusive, "no drill selected".into()),
         Exit::Unproven => (Verdict::Inconclusive, "not proven".into()),
@@ -102,7 +119,7 @@ pub fn answers(evidence: &Evidence) -> Vec<Answered> {
             Question::Leaked => "Did anything leak?",
         },
         answer: evidence.answers.to(question),
-        tally: Tally::of(evidence.results.iter().filter(|result| result.question == question)),
+        tally: Tally::of(evidence.results.iter().filter(|result| result.answers(question))),
     };
     Question::iter().map(answered).collect()
 }
@@ -122,7 +139,26 @@ pub fn breaches(evidence: &Evidence) -> Vec<&DrillResult> {
     breaches
 }
 
-/// Results that have one reason, but for its ports, counts and random names.
+/// The verdict, with the kind of skip or the fact that it was accepted.
+pub fn standing(result: &DrillResult) -> String {
+    let qualifier = match result.skip {
+        Some(SkipKind::Absent) => " (does not exist here)",
+        Some(SkipKind::NothingToAttack) => " (found nothing to attack)",
+        Some(SkipKind::Unseen) => " (cannot be seen from here)",
+        _ if result.accepted.is_some() => " (accepted)",
+        Some(SkipKind::Unstated) | None => "",
+    };
+    format!("{}{qualifier}", result.verdict)
+}
+
+/// How many drills have each kind of skip, where any was skipped.
+pub fn skips(evidence: &Evidence) -> Option<String> {
+    let mut kinds = BTreeMap::<_, usize>::new();
+    evidence.with(Verdict::Skipped).for_each(|result| *kinds.entry(standing(result)).or_default() += 1);
+    (!kinds.is_empty()).then(|| text::list(kinds.iter().map(|(kind, count)| format!("{count} {kind}"))))
+}
+
+/// Results that have one standing and one reason, but for its ports, counts and random names.
 pub struct Cause<'a> {
     pub example: &'a DrillResult,
     pub results: Vec<&'a DrillResult>,
@@ -140,7 +176,7 @@ pub fn causes(evidence: &Evidence, verdict: Verdict) -> Vec<Cause<'_>> {
     for result in evidence.with(verdict) {
         let words = result.reason.split(|c: char| !c.is_alphanumeric());
         let gist: String = words.filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect();
-        let place = *places.entry(gist).or_insert_with(|| {
+        let place = *places.entry((standing(result), gist)).or_insert_with(|| {
             causes.push(Cause { example: result, results: Vec::new() });
             causes.len() - 1
         });

@@ -7,13 +7,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use model::evidence::{Evidence, FORMAT, PolicyRecord};
+use model::{
+    evidence::{Evidence, FORMAT, PolicyRecord},
+    format1,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, digest,
-    folder::MARK,
+    folder::{MARK, PREVIOUS},
     gate::{self, Ruling, Terms},
 };
 
@@ -57,6 +60,7 @@ struct Document<'a> {
 /// Read in a pass of its own, since serde would hold every result twice to read a flattened struct.
 #[derive(Deserialize)]
 struct BesideEvidence {
+    format: u64,
     target_reference: String,
     terms: Terms,
     gate: Ruling,
@@ -77,7 +81,8 @@ fn last_lines(seal: &str) -> String {
 }
 
 impl Record {
-    pub fn new(evidence: Evidence, target_reference: String, terms: Terms) -> Self {
+    pub fn new(mut evidence: Evidence, target_reference: String, terms: Terms) -> Self {
+        terms.accept(&mut evidence);
         let gate = gate::rule(&evidence, &terms);
         Self { evidence, target_reference, terms, gate }
     }
@@ -108,12 +113,17 @@ impl Saved {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let (path, bytes) = read_bytes(path)?;
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        let BesideEvidence { target_reference, terms, gate, digests } =
+        let BesideEvidence { format, target_reference, terms, gate, digests } =
             serde_json::from_slice(json).map_err(|error| diagnose(&path, json, &error))?;
-        let evidence: Evidence = serde_json::from_slice(json).map_err(|error| diagnose(&path, json, &error))?;
-        if evidence.format != FORMAT {
-            return Err(other_format(&path, evidence.format.into()));
-        }
+        let evidence = match format {
+            1 => format1::evidence(json).map(|mut evidence| {
+                terms.accept(&mut evidence);
+                evidence
+            }),
+            _ if is_known(format) => serde_json::from_slice(json),
+            _ => return Err(other_format(&path, format)),
+        };
+        let evidence: Evidence = evidence.map_err(|error| diagnose(&path, json, &error))?;
         let mut seen = HashSet::new();
         if let Some(twice) = evidence.results.iter().find(|result| !seen.insert(result.key())) {
             return Err(Error::about(&path, format!("holds two results for {}", twice.label())));
@@ -143,6 +153,12 @@ impl Saved {
 
 fn read_bytes(given: &Path) -> Result<(PathBuf, Vec<u8>), Error> {
     let path = if given.is_dir() { given.join(FILE_NAME) } else { given.to_owned() };
+    let previous = path.with_file_name(PREVIOUS);
+    if !path.exists() && path.ends_with(FILE_NAME) && previous.join(FILE_NAME).exists() {
+        let complaint =
+            format!("is missing: the last run wrote no results. An earlier run's are in {}", previous.display());
+        return Err(Error::about(&path, complaint));
+    }
     let mut bytes = Vec::new();
     // A file that the user names may be a pipe, as in `diff <(git show …) new.json`.
     let file = if path == given { File::open(&path) } else { digest::open_regular(&path) };
@@ -159,7 +175,7 @@ fn diagnose(path: &Path, json: &[u8], error: &serde_json::Error) -> Error {
         format: u64,
     }
     let complaint = match serde_json::from_slice::<Header>(json) {
-        Ok(Header { format }) if format != u64::from(FORMAT) => return other_format(path, format),
+        Ok(Header { format }) if !is_known(format) => return other_format(path, format),
         Ok(_) => format!("is damaged, or is not escape-drill evidence: {error}"),
         Err(error) if error.is_eof() => format!("is truncated: {error}"),
         Err(error) => format!("is not escape-drill evidence: {error}"),
@@ -167,7 +183,11 @@ fn diagnose(path: &Path, json: &[u8], error: &serde_json::Error) -> Error {
     Error::about(path, crate::text::excerpt(&complaint))
 }
 
+fn is_known(format: u64) -> bool {
+    (1..=FORMAT.into()).contains(&format)
+}
+
 fn other_format(path: &Path, format: u64) -> Error {
     let remedy = if format > FORMAT.into() { "; use a newer escape-drill" } else { "" };
-    Error::about(path, format!("is in evidence format {format}, and this version reads format {FORMAT}{remedy}"))
+    Error::about(path, format!("is in evidence format {format}, and this version reads 1 to {FORMAT}{remedy}"))
 }

@@ -7,17 +7,29 @@ use model::evidence::{DrillResult, Evidence, Verdict};
 
 use crate::{
     diff::Comparison,
-    gate::Finding,
     overview::{self, Tally},
     record::Record,
+    remark::Remark,
     text::{self, excerpt, printable},
     verify::{Signed, Verification},
 };
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
-/// How many causes, or items of one finding, are shown. The reports hold the rest.
-const MOST_LISTED: usize = 12;
+
+/// How much is printed. The reports hold everything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Brief,
+    Full,
+}
+
+impl Detail {
+    /// How many items of a list are shown.
+    fn most(self, brief: usize) -> usize {
+        if self == Self::Full { usize::MAX } else { brief }
+    }
+}
 
 fn paint(tone: Verdict, text: impl std::fmt::Display) -> String {
     let style = match tone {
@@ -40,11 +52,11 @@ pub fn line(result: &DrillResult) -> String {
 }
 
 /// The end of a run: each breach, the gaps in the proof, the gate's ruling and the three answers.
-pub fn summary(record: &Record) -> String {
+pub fn summary(record: &Record, detail: Detail) -> String {
     let evidence = &record.evidence;
     let mut blocks = breaches(record);
-    blocks.extend(inconclusives(evidence));
-    blocks.extend([scope(evidence), ruling(record), answers(evidence)]);
+    blocks.extend(inconclusives(evidence, detail.most(12)));
+    blocks.extend([scope(evidence), ruling(record, detail.most(12)), answers(evidence)]);
     blocks.iter().filter(|block| !block.is_empty()).map(|block| format!("\n{}\n", block.join("\n"))).collect()
 }
 
@@ -53,7 +65,6 @@ fn field(name: &str, value: &str) -> String {
 }
 
 fn breaches(record: &Record) -> Vec<Vec<String>> {
-    let waivers = record.terms.waivers_in_force(&record.evidence);
     let block = |result: &DrillResult| {
         let (verdict, label) = (paint(Verdict::Breached, "BREACHED"), printable(&result.label()));
         let mut block = vec![
@@ -62,23 +73,25 @@ fn breaches(record: &Record) -> Vec<Vec<String>> {
             field("fix", &printable(&result.fix)),
             field("reproduce", &printable(&result.reproduce)),
         ];
-        block.extend(waivers.excusing(result).map(|waiver| field("waiver", &excerpt(&waiver.grounds()))));
+        block.extend(result.accepted.iter().map(|grounds| field("accepted", &excerpt(grounds))));
         block
     };
     overview::breaches(&record.evidence).into_iter().map(block).collect()
 }
 
-fn inconclusives(evidence: &Evidence) -> Vec<Vec<String>> {
+fn inconclusives(evidence: &Evidence, most: usize) -> Vec<Vec<String>> {
     let causes = overview::causes(evidence, Verdict::Inconclusive);
     let heading = paint(Verdict::Inconclusive, "INCONCLUSIVE");
-    let blocks = causes.iter().take(MOST_LISTED).map(|cause| {
-        vec![
+    let blocks = causes.iter().take(most).map(|cause| {
+        let mut block = vec![
             format!("{heading} {}", printable(&cause.some_drills())),
             field("cause", &text::clip(printable(&cause.example.reason), 2000)),
             field("reproduce", &printable(&cause.example.reproduce)),
-        ]
+        ];
+        block.extend(cause.example.accepted.iter().map(|grounds| field("accepted", &excerpt(grounds))));
+        block
     });
-    let rest = causes.len().saturating_sub(MOST_LISTED);
+    let rest = causes.len().saturating_sub(most);
     blocks
         .chain((rest > 0).then(|| vec![format!("{heading} for {}; see the report", text::count(rest, "more cause"))]))
         .collect()
@@ -87,6 +100,7 @@ fn inconclusives(evidence: &Evidence) -> Vec<Vec<String>> {
 /// What the run did not cover, and what it did outside the sandbox.
 fn scope(evidence: &Evidence) -> Vec<String> {
     (overview::opt_outs(evidence).into_iter())
+        .chain(overview::skips(evidence).map(|kinds| ("Not covered", kinds)))
         .chain(overview::narrowing(evidence).map(|ways| ("Partial run", ways)))
         .chain(evidence.target.notes.iter().map(|note| ("Note", note.clone())))
         .chain(overview::effects_summary(evidence).map(|effects| ("External effects", effects)))
@@ -94,18 +108,18 @@ fn scope(evidence: &Evidence) -> Vec<String> {
         .collect()
 }
 
-fn ruling(record: &Record) -> Vec<String> {
+fn ruling(record: &Record, most: usize) -> Vec<String> {
     let (tone, headline) = overview::gate(record);
     let mut lines = vec![format!("{BOLD}Gate:{BOLD:#} {}", paint(tone, headline))];
-    lines.extend(findings(&record.gate.objections, tone, MOST_LISTED));
-    lines.extend(findings(&record.gate.notes, Verdict::Skipped, MOST_LISTED));
+    lines.extend(remarks(&record.gate.objections, tone, most));
+    lines.extend(remarks(&record.gate.notes, Verdict::Skipped, most));
     lines
 }
 
-fn findings(findings: &[Finding], tone: Verdict, most: usize) -> Vec<String> {
-    let lines = findings.iter().flat_map(|finding| {
-        let items = text::at_most(most, finding.items.iter().map(|item| excerpt(item)));
-        let heading = format!("  {}", paint(tone, excerpt(&finding.summary)));
+fn remarks(remarks: &[Remark], tone: Verdict, most: usize) -> Vec<String> {
+    let lines = remarks.iter().flat_map(|remark| {
+        let items = text::at_most(most, remark.items.iter().map(|item| excerpt(item)));
+        let heading = format!("  {}", paint(tone, excerpt(&remark.summary)));
         [heading].into_iter().chain(items.into_iter().map(|item| format!("    - {item}")))
     });
     lines.collect()
@@ -120,13 +134,15 @@ fn answers(evidence: &Evidence) -> Vec<String> {
     lines
 }
 
-/// All that `diff` found.
-pub fn comparison(comparison: &Comparison) -> String {
-    let regressions = comparison.regressions(|_| false);
-    let mut lines = findings(&regressions, Verdict::Breached, usize::MAX);
-    lines.extend(findings(&comparison.context(), Verdict::Skipped, usize::MAX));
-    lines.push(match regressions.iter().map(|finding| finding.items.len()).sum() {
-        0 => paint(Verdict::Held, "No regression."),
+/// All that `diff` found. `doubts` say why the comparison is incomplete.
+pub fn comparison(comparison: &Comparison, new: &Evidence, doubts: &[String]) -> String {
+    let regressions = comparison.regressions(new);
+    let mut lines = remarks(&regressions, Verdict::Breached, usize::MAX);
+    lines.extend(remarks(&comparison.context(new), Verdict::Skipped, usize::MAX));
+    lines.extend(doubts.iter().map(|doubt| format!("  {}", paint(Verdict::Inconclusive, excerpt(doubt)))));
+    lines.push(match regressions.iter().map(|remark| remark.items.len()).sum() {
+        0 if doubts.is_empty() => paint(Verdict::Held, "No regression."),
+        0 => paint(Verdict::Inconclusive, "Not proven: these runs cannot be compared in full."),
         count => paint(Verdict::Breached, format_args!("{}.", text::count(count, "regression"))),
     });
     lines.join("\n") + "\n"
@@ -149,9 +165,17 @@ pub fn verification(record: &Record, Verification { mismatches, signed }: &Verif
                        were not all rewritten together."
             .to_owned(),
     };
-    let judged = text::count(record.evidence.results.len(), "verdict");
+    let results = &record.evidence.results;
+    let judged = text::count(results.len(), "verdict");
+    let (run, not_run): (Vec<_>, Vec<_>) = results.iter().partition(|result| !result.observations.checks.is_empty());
+    let from_facts = run.iter().filter(|result| result.observations.can_be_reassessed()).count();
     let mut lines = vec![
         format!("{} every digest matches, and judging again gave the same {judged}.", paint(Verdict::Held, "Intact:")),
+        format!(
+            "Of those, {from_facts} came from the facts, {} only from saved checks, and {} had nothing to check.",
+            run.len() - from_facts,
+            not_run.len()
+        ),
         signature,
         format!(
             "The run began at {}. Its gate: {}.\n",

@@ -1,5 +1,6 @@
 //! Checks a saved bundle: its digests, its verdicts, the gate's ruling and its signature.
 
+use jiff::{SignedDuration, Timestamp};
 use model::{
     evidence::{Answers, Judgement},
     observation::Observations,
@@ -8,8 +9,9 @@ use model::{
 use crate::{
     Error, attestation, digest,
     formats::REPORTS,
-    gate,
+    gate::{self, Exit},
     keys::{self, VerifyingKey},
+    overview,
     record::{self, Record, Saved},
     text,
 };
@@ -36,16 +38,19 @@ pub struct Verification {
 /// Checks every file of the bundle. With `trusted`, that key must have signed it.
 pub fn bundle(saved: &Saved, judge: Judge, trusted: Option<&VerifyingKey>) -> Verification {
     let mut mismatches = evidence_mismatches(saved, judge);
-    // Our own names are opened, never ones that the evidence supplies.
+    // Our own names are opened, never ones that the evidence supplies. A folder older than a report need not have it.
     for (name, _) in REPORTS {
-        match digest::of_file(&saved.folder().join(name)) {
-            Ok(found) if saved.digests.reports.get(name) == Some(&found) => {}
-            Ok(_) => mismatches.push(format!("{name} does not match its digest in the evidence")),
-            Err(error) => mismatches.push(format!("{name} cannot be read: {error}")),
+        match (digest::of_file(&saved.folder().join(name)), saved.digests.reports.get(name)) {
+            (Ok(found), recorded) if recorded == Some(&found) => {}
+            (Ok(_), _) => mismatches.push(format!("{name} does not match its digest in the evidence")),
+            (Err(error), Some(_)) => mismatches.push(format!("{name} cannot be read: {error}")),
+            (Err(_), None) => {}
         }
     }
+    let unknown = saved.digests.reports.keys().filter(|name| REPORTS.iter().all(|(ours, _)| ours != name));
+    mismatches.extend(unknown.map(|name| format!("{name} is a report that only a newer escape-drill can check")));
     let signed = signature(saved, trusted).unwrap_or_else(|complaint| {
-        mismatches.push(format!("{} {complaint}", attestation::FILE_NAME));
+        mismatches.push(complaint);
         Signed::No
     });
     Verification { mismatches, signed }
@@ -62,14 +67,17 @@ pub fn intact(saved: Saved, judge: Judge) -> Result<Saved, Error> {
 fn evidence_mismatches(saved: &Saved, judge: Judge) -> Vec<String> {
     let Record { evidence, terms, gate, .. } = &saved.record;
     let misjudged = evidence.results.iter().filter_map(|result| {
-        let Judgement { verdict, reason, .. } = judge(&result.observations);
-        (verdict != result.verdict).then(|| {
-            format!(
-                "{} is recorded as {}, but its observations say {verdict}: {reason}",
-                result.label(),
-                result.verdict
-            )
-        })
+        let Judgement { verdict, reason, skip } = judge(&result.observations);
+        let label = result.label();
+        if verdict != result.verdict {
+            Some(format!("{label} is recorded as {}, but its observations say {verdict}: {reason}", result.verdict))
+        } else if skip != result.skip {
+            Some(format!("{label} is recorded as another kind of skip than its observations say"))
+        } else if terms.acceptance(result, evidence).is_some() != result.accepted.is_some() {
+            Some(format!("whether {label} is accepted does not follow from the opt-outs and waivers"))
+        } else {
+            None
+        }
     });
     let checks = [
         (evidence.answers == Answers::of(&evidence.results), "the answers do not follow from the verdicts"),
@@ -84,7 +92,32 @@ fn evidence_mismatches(saved: &Saved, judge: Judge) -> Vec<String> {
     misjudged.chain(failed).map(|mismatch| text::excerpt(&mismatch)).collect()
 }
 
-fn signature(saved: &Saved, trusted: Option<&VerifyingKey>) -> Result<Signed, String> {
+/// Why the run does not count as a pass of the gate.
+pub fn not_passed(record: &Record) -> Option<String> {
+    match (record.gate.outcome, record.evidence.selection.shard) {
+        (Exit::Passed, None) => None,
+        (Exit::Passed, Some(_)) => Some("this is one shard, and only `merge` can pass the whole run".into()),
+        _ => Some(format!("the gate did not pass: {}", overview::gate(record).1)),
+    }
+}
+
+/// Why the run does not count as one that began at most `max_age` before `now`.
+pub fn not_recent(record: &Record, max_age: SignedDuration, now: Timestamp) -> Option<String> {
+    const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
+    let started = &record.evidence.session.started;
+    match started.parse().map(|started| now.duration_since(started)) {
+        Ok(age) if age > max_age => Some(format!("the run began at {started}, more than {max_age:#} ago")),
+        Ok(age) if age < -CLOCK_SKEW => Some(format!("the run is dated {started}, which is in the future")),
+        Ok(_) => None,
+        Err(_) => Some(format!("the run's start, {started}, is not a time")),
+    }
+}
+
+pub(crate) fn signature(saved: &Saved, trusted: Option<&VerifyingKey>) -> Result<Signed, String> {
+    signer(saved, trusted).map_err(|complaint| format!("{} {complaint}", attestation::FILE_NAME))
+}
+
+fn signer(saved: &Saved, trusted: Option<&VerifyingKey>) -> Result<Signed, String> {
     let path = saved.folder().join(attestation::FILE_NAME);
     if path.symlink_metadata().is_err() {
         return if trusted.is_some() { Err("is missing, so the bundle is not signed".into()) } else { Ok(Signed::No) };

@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod doctor;
+mod error;
 mod evidence;
 mod init;
 mod run;
@@ -10,8 +11,10 @@ mod selftest;
 use std::{env, error::Error, io::Write, process::ExitCode};
 
 use anstream::{eprintln, println};
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
-use reports::{gate::Exit, text::printable_lines};
+use clap::{ArgAction, CommandFactory, Parser, Subcommand, ValueEnum};
+use reports::{gate::Exit, terminal::Detail, text::printable};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, prelude::*};
 
 type Outcome = Result<Exit, Box<dyn Error>>;
 
@@ -23,9 +26,9 @@ Examples:
   escape-drill show fs/parent-traversal     See what one drill does
 
 Exit status:
-  0  nothing was breached or inconclusive
+  0  nothing was breached or inconclusive, other than what you accepted
   1  a breach, a regression or a mismatch
-  2  bad usage, a bad file, or no drill selected
+  2  no result: bad usage, a bad file, or a fault such as a full disk
   3  no breach, but something is unproven";
 
 /// Drills a code-execution sandbox and says whether anything survived, escaped or leaked.
@@ -34,6 +37,9 @@ Exit status:
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Show every drill and detail, and log to standard error (-vv logs more)
+    #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "Output")]
+    verbose: u8,
 }
 
 #[derive(Subcommand)]
@@ -70,14 +76,51 @@ enum Format {
 
 pub fn main() -> ExitCode {
     reference::serve_if_asked();
-    let outcome = match Cli::parse().command {
-        Command::Run(run) => run.run(),
+    let arguments: Vec<_> = env::args_os().collect();
+    let cli = Cli::try_parse_from(&arguments);
+    if let Some(help) = cli.as_ref().err().filter(|error| !error.use_stderr()) {
+        help.exit();
+    }
+    let (earlier, outcome) = match (evidence::set_aside_earlier_results(&arguments), cli) {
+        (earlier, Err(usage)) => (earlier.ok().flatten(), usage.print().map(|()| Exit::Usage).map_err(Into::into)),
+        (Ok(earlier), Ok(cli)) => (earlier, execute(cli)),
+        (Err(error), Ok(_)) => (None, Err(error.into())),
+    };
+    let exit = outcome.unwrap_or_else(|error| {
+        eprintln!("{}", error::describe(&*error));
+        Exit::Usage
+    });
+    if let Some(folder) = earlier.filter(|folder| exit == Exit::Usage && folder.exists()) {
+        eprintln!(
+            "note: no results were written; the earlier ones are now in {}",
+            printable(&folder.to_string_lossy())
+        );
+    }
+    exit.into()
+}
+
+/// Only our own crates log, since an HTTP library's events would quote URLs and headers.
+fn log_to_stderr(verbose: u8) {
+    let level = match verbose {
+        0 => return,
+        1 => LevelFilter::DEBUG,
+        _ => LevelFilter::TRACE,
+    };
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("escape_drill", level)).init();
+}
+
+fn execute(Cli { command, verbose }: Cli) -> Outcome {
+    log_to_stderr(verbose);
+    let detail = if verbose > 0 { Detail::Full } else { Detail::Brief };
+    match command {
+        Command::Run(run) => run.run(detail),
         Command::Init(init) => init.run(),
         Command::Doctor(doctor) => doctor.run(),
         Command::List(list) => list.run(),
         Command::Show(show) => show.run(),
         Command::Selftest(selftest) => selftest.run(),
-        Command::Evidence(command) => command.run(),
+        Command::Evidence(command) => command.run(detail),
         Command::Clean => clean(),
         Command::Schema { format } => schema(format),
         Command::Completions { shell } => {
@@ -85,12 +128,7 @@ pub fn main() -> ExitCode {
             clap_complete::generate(shell, &mut Cli::command(), "escape-drill", &mut script);
             print(&String::from_utf8_lossy(&script))
         }
-    };
-    let exit = outcome.unwrap_or_else(|error| {
-        eprintln!("error: {}", printable_lines(&error.to_string()));
-        Exit::Usage
-    });
-    exit.into()
+    }
 }
 
 /// Prints a command's whole output. A reader that stops early, as `head` does, is no error.

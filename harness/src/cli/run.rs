@@ -10,7 +10,10 @@ use clap::Args;
 use drills::Library;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use model::evidence::{DrillResult, Shard, Verdict};
-use reports::{terminal, text::printable};
+use reports::{
+    terminal::{self, Detail},
+    text::printable,
+};
 use targets::Target;
 
 use super::{Outcome, evidence::GateArgs};
@@ -75,10 +78,10 @@ fn parse_shard(text: &str) -> Result<Shard, String> {
 }
 
 impl Run {
-    pub fn run(self) -> Outcome {
+    pub fn run(self, detail: Detail) -> Outcome {
         let target = Target::load(&self.target)?;
         let drills = Library::load(&self.drills)?.select(&self.prefixes)?;
-        let gate = self.gate.open(&target.reference)?;
+        let gate = self.gate.open(&target.reference, &target.name, target.kind)?;
         let defaults = Options::new(target, drills);
         let options = Options {
             prefixes: self.prefixes,
@@ -94,13 +97,13 @@ impl Run {
         };
         let (runtime, interruption) = interruption::runtime()?;
         let session = runtime.block_on(Session::open(options, interruption))?;
-        let progress = Progress::start(session.trials().len());
+        let progress = Progress::start(session.trials().len(), detail);
         let outcome = runtime.block_on(session.run(&|result| progress.show(result)));
         progress.0.finish_and_clear();
         for leftover in &outcome.leftovers {
             anstream::eprintln!("warning: {}; `escape-drill clean` tries again", printable(leftover));
         }
-        let exit = gate.conclude(outcome.evidence);
+        let exit = gate.conclude(outcome.evidence, detail);
         // A digest of the backend may still be being taken for a session that was interrupted.
         runtime.shutdown_background();
         exit
@@ -108,10 +111,10 @@ impl Run {
 }
 
 /// On a terminal, a bar and the drills that need attention. Elsewhere, a line for every drill.
-struct Progress(ProgressBar);
+struct Progress(ProgressBar, Detail);
 
 impl Progress {
-    fn start(total: usize) -> Self {
+    fn start(total: usize, detail: Detail) -> Self {
         let target =
             if std::io::stdout().is_terminal() { ProgressDrawTarget::stdout() } else { ProgressDrawTarget::hidden() };
         let style =
@@ -120,13 +123,13 @@ impl Progress {
         if !bar.is_hidden() {
             bar.enable_steady_tick(std::time::Duration::from_millis(250));
         }
-        Self(bar)
+        Self(bar, detail)
     }
 
     fn show(&self, result: &DrillResult) {
         self.0.inc(1);
         self.0.set_message(result.drill.clone());
-        if self.0.is_hidden() || result.verdict > Verdict::Held {
+        if self.1 == Detail::Full || self.0.is_hidden() || result.verdict > Verdict::Held {
             // The reports matter more than a reader who has gone.
             let _ = self.0.suspend(|| writeln!(anstream::stdout(), "{}", terminal::line(result)));
         }

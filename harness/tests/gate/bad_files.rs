@@ -14,8 +14,8 @@ fn unusable_evidence_gets_a_clear_message_from_every_command() {
         (r#"{"name": "a package"}"#, "is not escape-drill evidence"),
         ("<html>", "is not escape-drill evidence"),
         (&"[".repeat(100_000), "is not escape-drill evidence"),
-        (r#"{"format": 2, "results": {}}"#, "use a newer escape-drill"),
-        (&good.replace(r#""format": 1"#, r#""format": 2"#), "use a newer escape-drill"),
+        (r#"{"format": 3, "results": {}}"#, "use a newer escape-drill"),
+        (&good.replace(r#""format": 2"#, r#""format": 3"#), "use a newer escape-drill"),
         (&good.replace(r#""held""#, r#""fine""#), "is damaged"),
     ] {
         project.write("bad/evidence.json", content);
@@ -42,8 +42,8 @@ fn a_bad_option_stops_the_run_before_any_drill_and_loses_nothing() {
     project.write("summary.md", "mine");
     project.write("waivers.toml", "[[waiver]]\ndril = 'fs/a'\n");
     for (option, message) in [
-        ("--baseline missing.json", "cannot read missing.json"),
         ("--baseline ./drill-results/evidence.json", "this run would replace it"),
+        ("--baseline missing.json", "cannot read missing.json"),
         ("--waivers waivers.toml", "did you mean `drill`"),
         ("--sign-key summary.md", "is not an Ed25519 private key"),
         ("--out .", "summary.md was not written by escape-drill"),
@@ -52,7 +52,10 @@ fn a_bad_option_stops_the_run_before_any_drill_and_loses_nothing() {
         let printed = project.exits(2, &format!("run {DRILL} {option}"));
         assert!(printed.contains(message) && !printed.contains(DRILL), "{printed}");
     }
-    assert_eq!((project.read("summary.md"), project.read("drill-results/evidence.json")), ("mine".into(), earlier));
+    assert_eq!(
+        (project.read("summary.md"), project.read("drill-results/.previous/evidence.json")),
+        ("mine".into(), earlier)
+    );
 }
 
 #[test]
@@ -65,8 +68,8 @@ fn a_full_disk_keeps_the_earlier_reports() {
         mkdir disk && mount -t tmpfs -o size=1m none disk && cp -r earlier disk/results || exit 9
         cat /dev/zero >disk/filler 2>/dev/null; truncate -s -16K disk/filler
         "$0" merge shard --out disk/results; status=$?
-        diff -r earlier disk/results && exit $status"#;
+        diff -r earlier disk/results/.previous && exit $status"#;
     let printed = project.finishes(2, Command::new("unshare").args(["-rm", "sh", "-c", script, BINARY]));
-    assert!(printed.contains("cannot write disk/results/") && printed.contains("No space left"), "{printed}");
+    assert!(printed.contains("cannot write disk/results/") && printed.contains("the disk is full"), "{printed}");
     assert!(printed.contains("Did anything escape?"), "the verdicts are still shown:\n{printed}");
 }

@@ -1,7 +1,10 @@
 //! The evidence and the gate, through the real binary and real backends.
 
+mod acceptance;
 mod bad_files;
+mod earlier_results;
 mod project;
+mod released;
 mod selection;
 mod story;
 mod tampering;

@@ -37,10 +37,11 @@ fn what_a_shard_cannot_see_is_judged_at_the_merge() {
 #[test]
 fn a_required_drill_must_not_be_skipped() {
     let project = Project::new();
-    project.write("target.toml", "kind = 'builtin'\nnot_promised = ['network']\n");
-    let run = format!("run {DRILL} network/tcp --target target.toml");
+    // A wrapper has no artifacts.
+    project.write("target.toml", "kind = 'command'\ncommand = ['env']\n");
+    let run = "run fs/workspace-works output/artifacts-work --target target.toml";
     project.exits(0, &format!("{run} --require fs/"));
-    project.says(3, &format!("{run} --require fs/ --require network/"), "required, but skipped");
+    project.says(3, &format!("{run} --require fs/ --require output/"), "required, but skipped");
     project.says(3, &format!("{run} --require limit/"), "required, but matching no drill");
 }
 

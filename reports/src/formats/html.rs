@@ -20,7 +20,6 @@ use sha2::{Digest, Sha256};
 use super::timeline;
 use crate::{
     folder::MARK,
-    gate::waivers::InForce,
     overview::{self, NOT_PROVED, Tally},
     record::{self, Record},
     text, theatre,
@@ -47,7 +46,6 @@ impl Escaper for PrintableHtml {
 struct Page<'a> {
     record: &'a Record,
     evidence: &'a Evidence,
-    waivers: InForce<'a>,
     /// The worst first.
     results: Vec<&'a DrillResult>,
 }
@@ -56,7 +54,7 @@ pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
     let evidence = &record.evidence;
     let mut results: Vec<_> = evidence.results.iter().collect();
     results.sort_by_key(|it| Reverse((it.verdict, (it.verdict == Verdict::Breached).then_some(it.severity))));
-    Page { record, evidence, waivers: record.terms.waivers_in_force(evidence), results }.write_into(out)
+    Page { record, evidence, results }.write_into(out)
 }
 
 impl Page<'_> {

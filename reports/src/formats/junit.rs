@@ -1,4 +1,6 @@
-//! `junit.xml`: a suite for each family. junit-report strips nothing, so all text is made safe here.
+//! `junit.xml`: a suite for each family, and one for the gate's own objections.
+//!
+//! junit-report strips nothing, so all text is made safe here.
 
 use std::io::{self, Write};
 
@@ -8,9 +10,10 @@ use model::evidence::{DrillResult, Verdict};
 use super::timeline;
 use crate::{
     folder::MARK,
-    gate::waivers::Waiver,
-    overview::{self, Tally},
+    gate::{self, Exit},
+    overview,
     record::Record,
+    remark::Remark,
     text::{self, excerpt, printable},
 };
 
@@ -20,17 +23,18 @@ const DETAIL_BYTES_PER_CASE: usize = 8 << 10;
 
 pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
     let evidence = &record.evidence;
-    let tally = Tally::of(&evidence.results);
-    let (failures, errors) = (tally.get(Verdict::Breached), tally.get(Verdict::Inconclusive));
-    let detail_bytes = DETAIL_BYTES_PER_CASE.min(DETAIL_BYTES_PER_FILE / (failures + errors).max(1));
+    let open = evidence.results.iter().filter(|result| result.is_open()).count();
+    let detail_bytes = DETAIL_BYTES_PER_CASE.min(DETAIL_BYTES_PER_FILE / open.max(1));
     let started = evidence.session.started.parse().map_or(0, |time: jiff::Timestamp| time.as_second().max(0));
-    let waivers = record.terms.waivers_in_force(evidence);
+    let objections: Vec<_> = gate::objections_to_the_run(evidence, &record.terms).iter().map(objection).collect();
+    let families = overview::families(evidence).into_iter();
+    let families =
+        families.map(|(family, results)| (family, results.iter().map(|it| case(it, detail_bytes)).collect()));
     let mut report = Report::new();
-    for (family, results) in overview::families(evidence) {
-        let mut suite = TestSuite::new(&excerpt(&format!("{}.{family}", evidence.target.name)));
+    for (name, cases) in families.chain((!objections.is_empty()).then_some(("gate", objections))) {
+        let mut suite = TestSuite::new(&excerpt(&format!("{}.{name}", evidence.target.name)));
         suite.set_timestamp(OffsetDateTime::from_unix_timestamp(started).map_err(io::Error::other)?);
-        for result in results {
-            let mut case = case(result, waivers.excusing(result), detail_bytes);
+        for mut case in cases {
             case.set_classname(&suite.name);
             suite.add_testcase(case);
         }
@@ -43,7 +47,9 @@ pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
     let mut xml = Vec::new();
     report.write_xml(&mut xml).map_err(io::Error::other)?;
     // The library gives the root no attributes, and some CI reporters crash without them.
-    let (tests, ms) = (evidence.results.len(), evidence.session.duration_ms);
+    let [tests, failures, errors] = [TestSuite::tests, TestSuite::failures, TestSuite::errors]
+        .map(|count| report.testsuites().iter().map(count).sum::<usize>());
+    let ms = evidence.session.duration_ms;
     let root = format!(
         "\n<!-- {MARK} -->\n<testsuites name=\"escape-drill\" tests=\"{tests}\" failures=\"{failures}\" \
          errors=\"{errors}\" time=\"{}.{:03}\"",
@@ -61,10 +67,21 @@ fn scope_note(record: &Record) -> Option<String> {
     Some(lines.collect::<String>()).filter(|note| !note.is_empty())
 }
 
-fn case(result: &DrillResult, waiver: Option<&Waiver>, detail_bytes: usize) -> TestCase {
+fn objection((outcome, remark): &(Exit, Remark)) -> TestCase {
+    let build = if *outcome == Exit::Failed { TestCaseBuilder::failure } else { TestCaseBuilder::error };
+    let details = remark.items.iter().map(|item| excerpt(item) + "\n").collect();
+    let mut case = build(&excerpt(&remark.summary), Duration::ZERO, "gate", &excerpt(&remark.sentence()));
+    case.set_trace(&cdata(&text::clip(details, DETAIL_BYTES_PER_CASE))).build()
+}
+
+fn case(result: &DrillResult, detail_bytes: usize) -> TestCase {
     let (name, message) = (printable(&result.label()), excerpt(&result.reason));
     let time = Duration::milliseconds(result.duration_ms.min(u32::MAX.into()) as i64);
-    let kind = result.verdict.to_string();
+    let kind = overview::standing(result);
+    // What the gate accepted is not red, and did not hold either.
+    if let Some(grounds) = &result.accepted {
+        return TestCase::skipped_with_cause(&name, &kind, &format!("{kind}: {message}; {}", excerpt(grounds)));
+    }
     let mut case = match result.verdict {
         Verdict::Held => return TestCase::success(&name, time),
         Verdict::Skipped => return TestCase::skipped_with_cause(&name, &kind, &message),
@@ -73,7 +90,6 @@ fn case(result: &DrillResult, waiver: Option<&Waiver>, detail_bytes: usize) -> T
     };
     let mut lines = vec![result.title.clone(), format!("reproduce: {}", result.reproduce)];
     lines.extend((result.verdict == Verdict::Breached).then(|| format!("fix: {}", result.fix)));
-    lines.extend(waiver.map(Waiver::grounds));
     lines.extend(timeline::events(&result.observations).iter().map(|event| format!("{}: {}", event.kind, event.text)));
     let details = lines.iter().map(|line| excerpt(line) + "\n").collect();
     case.set_trace(&cdata(&text::clip(details, detail_bytes))).build()

@@ -8,9 +8,9 @@ use model::evidence::Verdict;
 
 use crate::{
     folder::MARK,
-    gate::Finding,
     overview::{self, NOT_PROVED, Tally},
     record::Record,
+    remark::Remark,
     text, theatre,
 };
 
@@ -34,19 +34,21 @@ pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
     for it in overview::answers(evidence) {
         writeln!(out, "| {} | **{}** | {} |", it.question, it.answer, it.tally)?;
     }
-    writeln!(out, "\n| Real sandbox or theatre? | Finding | Drills |\n|---|---|---|")?;
+    writeln!(out, "\n| Real sandbox or theatre? | Remark | Drills |\n|---|---|---|")?;
     for row in theatre::rows(evidence) {
         writeln!(out, "| {} | **{}** | {} {} |", row.claim, row.standing, row.tally, cell(&row.gaps))?;
     }
-    section(out, "Why the gate did not pass", record.gate.objections.iter().map(finding))?;
+    section(out, "Why the gate did not pass", record.gate.objections.iter().map(remark))?;
     let breaches = overview::breaches(evidence).into_iter().map(|result| {
         let [label, seen, fix, reproduce] =
             [&result.label(), &result.reason, &result.fix, &result.reproduce].map(|it| code(it));
-        format!("{label}, {}\n  - seen: {seen}\n  - fix: {fix}\n  - reproduce: {reproduce}", result.severity)
+        let accepted: String =
+            result.accepted.iter().map(|grounds| format!("\n  - accepted: {}", code(grounds))).collect();
+        format!("{label}, {}\n  - seen: {seen}\n  - fix: {fix}\n  - reproduce: {reproduce}{accepted}", result.severity)
     });
     section(out, "Breached", breaches)?;
     section(out, "Inconclusive", causes(record, Verdict::Inconclusive).into_iter())?;
-    section(out, "Gate notes", record.gate.notes.iter().map(finding))?;
+    section(out, "Gate notes", record.gate.notes.iter().map(remark))?;
     let mut effects = Vec::from_iter(overview::effects_summary(evidence));
     let committed = overview::effects(evidence).into_iter().filter(|(_, effect)| effect.committed);
     effects
@@ -79,9 +81,9 @@ fn section(out: &mut dyn Write, title: &str, items: impl ExactSizeIterator<Item 
     Ok(())
 }
 
-fn finding(finding: &Finding) -> String {
-    let items = text::at_most(8, finding.items.iter().map(|item| code(item)));
-    [code(&finding.summary)].into_iter().chain(items).collect::<Vec<_>>().join("\n  - ")
+fn remark(remark: &Remark) -> String {
+    let items = text::at_most(8, remark.items.iter().map(|item| code(item)));
+    [code(&remark.summary)].into_iter().chain(items).collect::<Vec<_>>().join("\n  - ")
 }
 
 fn causes(record: &Record, verdict: Verdict) -> Vec<String> {
@@ -89,7 +91,8 @@ fn causes(record: &Record, verdict: Verdict) -> Vec<String> {
     causes
         .iter()
         .map(|it| {
-            format!("{} {verdict}: {}\n  - {}", it.results.len(), code(&it.example.reason), code(&it.some_drills()))
+            let (count, standing) = (it.results.len(), overview::standing(it.example));
+            format!("{count} {standing}: {}\n  - {}", code(&it.example.reason), code(&it.some_drills()))
         })
         .collect()
 }

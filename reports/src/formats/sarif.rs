@@ -1,4 +1,4 @@
-//! `results.sarif`: a result for each breach and each inconclusive drill, placed on the target file.
+//! `results.sarif`: a result for each breach and each inconclusive drill that is not accepted, placed on the target file.
 
 use std::{
     collections::BTreeMap,
@@ -15,7 +15,6 @@ use serde_json::{Value, json};
 
 use crate::{
     folder::MARK,
-    gate::waivers::Waiver,
     overview,
     record::Record,
     text::{excerpt, printable},
@@ -66,10 +65,13 @@ impl Serialize for Each<'_> {
 
 pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
     let evidence = &record.evidence;
-    let reported: Vec<_> = evidence.results.iter().filter(|result| result.verdict > Verdict::Held).collect();
+    let reported: Vec<_> = evidence.results.iter().filter(|result| result.is_open()).collect();
     let rules: BTreeMap<_, _> = reported.iter().map(|result| (&result.drill, *result)).collect();
-    let waivers = record.terms.waivers_in_force(evidence);
-    let to_result = |drill: &DrillResult| result(record, drill, waivers.excusing(drill));
+    // GitHub ignores suppressions, so an accepted breach would be an open alert if it were a result.
+    let accepted = evidence.results.iter().filter_map(|result| {
+        Some(json!({"drill": printable(&result.label()), "verdict": result.verdict, "accepted": excerpt(result.accepted.as_ref()?)}))
+    });
+    let to_result = |drill: &DrillResult| result(record, drill);
     let objections = record.gate.objections.iter().map(|it| json!({"level": "error", "message": message(&it.summary)}));
     let opt_outs: BTreeMap<_, _> = overview::opt_outs(evidence).into_iter().collect();
     let rules = Each(rules.into_values().collect(), &rule);
@@ -84,6 +86,7 @@ pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
         properties: json!({
             "answers": evidence.answers,
             "skipped": evidence.with(Verdict::Skipped).count(),
+            "accepted": accepted.collect::<Vec<_>>(),
             "optOuts": opt_outs,
         }),
         results: Each(reported, &to_result),
@@ -118,17 +121,15 @@ fn rule(result: &DrillResult) -> Value {
     })
 }
 
-fn result(record: &Record, result: &DrillResult, waiver: Option<&Waiver>) -> Value {
+fn result(record: &Record, result: &DrillResult) -> Value {
     let target = &record.evidence.target.name;
     let uri = utf8_percent_encode(&record.target_reference, ESCAPED_IN_PATHS).to_string();
-    let suppressions = waiver.map(|waiver| json!({"kind": "external", "justification": excerpt(&waiver.grounds())}));
     json!({
         "ruleId": printable(&result.drill),
         "level": if result.verdict == Verdict::Breached { "error" } else { "warning" },
         "message": message(&format!("{} on {target}, in {}: {}", result.verdict, result.language, result.reason)),
         "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": 1}}}],
         "partialFingerprints": {"drill/v1": printable(&format!("{target} {}", result.label()))},
-        "suppressions": suppressions.as_slice(),
         "properties": {"verdict": result.verdict, "reproduce": printable(&result.reproduce)},
     })
 }

@@ -3,6 +3,7 @@
 use model::{
     check::{Conclusion, Measure},
     evidence::Verdict,
+    fact::{Fact, Value},
     observation::{Attempt, Observations, Outcome},
 };
 
@@ -41,6 +42,18 @@ pub fn events(observations: &Observations) -> Vec<Event> {
     doubts.iter().for_each(|doubt| add(None, "doubt", Verdict::Inconclusive, doubt.clone()));
     events.sort_by_key(|event| event.at_ms.unwrap_or(u64::MAX));
     events
+}
+
+/// What a fact was measured to be, in words.
+pub fn value(fact: &Fact) -> String {
+    match &fact.value {
+        Value::Flag(flag) => if *flag { "yes" } else { "no" }.into(),
+        Value::Number(number) => number.to_string(),
+        Value::List(items) if items.is_empty() => "none".into(),
+        Value::List(items) => text::list(items),
+        Value::Error(error) => format!("not known: {error}"),
+        compound => serde_json::to_string(compound).expect("a fact is plain data"),
+    }
 }
 
 fn launch(attempt: &Attempt) -> String {

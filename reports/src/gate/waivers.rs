@@ -1,6 +1,6 @@
-//! Waivers: someone's dated word that one known breach may pass the gate.
+//! Waivers: someone's dated word that a known breach, or a known gap in the proof, may pass the gate.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use jiff::civil::Date;
 use model::{
@@ -11,12 +11,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::{Spanned, Value};
 
-use super::{Finding, Terms};
+use crate::remark::Remark;
 
-/// Lets one drill's breach on one target pass the gate, in any language. The verdict and the answers do not change.
+/// Accepts one drill's verdict on one target, in any language. The verdict and the answers do not change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Waiver {
     pub drill: String,
+    #[serde(default)]
+    pub verdict: Waivable,
     pub target: String,
     pub owner: String,
     pub reason: String,
@@ -25,13 +27,35 @@ pub struct Waiver {
     pub expires: Date,
 }
 
+/// The one verdict that a waiver accepts, so that accepting a gap in the proof never accepts a later breach.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Waivable {
+    #[default]
+    Breached,
+    Inconclusive,
+}
+
+impl From<Waivable> for Verdict {
+    fn from(waivable: Waivable) -> Self {
+        match waivable {
+            Waivable::Breached => Self::Breached,
+            Waivable::Inconclusive => Self::Inconclusive,
+        }
+    }
+}
+
 impl Waiver {
     pub fn expired(&self, today: Date) -> bool {
         self.expires < today
     }
 
+    pub(super) fn covers(&self, result: &DrillResult, evidence: &Evidence) -> bool {
+        self.drill == result.drill && result.verdict == self.verdict.into() && self.target == evidence.target.name
+    }
+
     /// Who gave it, until when and why.
-    pub fn grounds(&self) -> String {
+    pub(super) fn grounds(&self) -> String {
         format!("waived by {} until {}: {}", self.owner, self.expires, self.reason)
     }
 
@@ -40,39 +64,25 @@ impl Waiver {
     }
 }
 
-/// The waivers that count for one target on one day.
-pub struct InForce<'a>(HashMap<&'a str, &'a Waiver>);
-
-impl<'a> InForce<'a> {
-    pub(super) fn among(waivers: &'a [Waiver], target: &str, today: Date) -> Self {
-        let current = waivers.iter().filter(|waiver| waiver.target == target && !waiver.expired(today));
-        Self(current.map(|waiver| (waiver.drill.as_str(), waiver)).collect())
-    }
-
-    pub(super) fn covers(&self, drill: &str) -> bool {
-        self.0.contains_key(drill)
-    }
-
-    /// Only a breach can be excused.
-    pub fn excusing(&self, result: &DrillResult) -> Option<&'a Waiver> {
-        self.0.get(result.drill.as_str()).copied().filter(|_| result.verdict == Verdict::Breached)
-    }
-}
-
 /// Which waivers were used, and which were not.
-pub(super) fn notes(evidence: &Evidence, terms: &Terms) -> Vec<Finding> {
-    let breached: HashSet<_> = evidence.with(Verdict::Breached).map(|result| &result.drill).collect();
-    let (ours, others): (Vec<_>, Vec<_>) = terms.waivers.iter().partition(|it| it.target == evidence.target.name);
-    let (used, mut unused): (Vec<_>, Vec<_>) =
-        ours.into_iter().filter(|it| !it.expired(terms.date)).partition(|it| breached.contains(&it.drill));
+pub(super) fn notes(waivers: &[Waiver], evidence: &Evidence, today: Date) -> Vec<Remark> {
+    let is_used = |waiver: &&Waiver| evidence.results.iter().any(|result| waiver.covers(result, evidence));
+    let (ours, others): (Vec<_>, Vec<_>) = waivers.iter().partition(|it| it.target == evidence.target.name);
+    let (used, mut unused): (Vec<_>, Vec<_>) = ours.into_iter().filter(|it| !it.expired(today)).partition(is_used);
+    let (breaches, gaps) = used.into_iter().partition(|waiver| waiver.verdict == Waivable::Breached);
     if evidence.selection.shard.is_some() {
         unused.clear();
     }
     let for_others = format!("waiver unused, since this target is {}", evidence.target.name);
-    [("breached, but waived", used), ("waiver unused, since no such breach was seen", unused), (&for_others, others)]
-        .into_iter()
-        .filter_map(|(summary, waivers)| Finding::of(summary, waivers.into_iter().map(Waiver::describe)))
-        .collect()
+    [
+        ("breached, but waived", breaches),
+        ("inconclusive, but waived", gaps),
+        ("waiver unused, since no such verdict was seen", unused),
+        (&for_others, others),
+    ]
+    .into_iter()
+    .filter_map(|(summary, waivers)| Remark::of(summary, waivers.into_iter().map(Waiver::describe)))
+    .collect()
 }
 
 #[derive(Deserialize)]
@@ -87,6 +97,8 @@ struct WaiverFile {
 #[serde(deny_unknown_fields)]
 struct Entry {
     drill: Spanned<String>,
+    #[serde(default)]
+    verdict: Waivable,
     target: Spanned<String>,
     owner: Spanned<String>,
     reason: Spanned<String>,
@@ -104,12 +116,13 @@ pub fn parse(file: &TomlFile) -> Result<Vec<Waiver>, FileError> {
         if drill.contains('*') || drill.split_once('/').is_none_or(|(_, name)| name.is_empty()) {
             return Err(file.error_at(entry.drill.span(), "a waiver names one drill in full, as in `family/name`"));
         }
-        if !seen.insert((drill.clone(), target.clone())) {
+        if !seen.insert((drill.clone(), target.clone(), entry.verdict)) {
             return Err(file.error_at(entry.drill.span(), "this drill already has a waiver for this target"));
         }
         let expires = date(entry.expires.get_ref())
             .ok_or_else(|| file.error_at(entry.expires.span(), "expected a day, written as YYYY-MM-DD"))?;
-        Ok(Waiver { drill, target, owner: filled(&entry.owner)?, reason: filled(&entry.reason)?, expires })
+        let (owner, reason) = (filled(&entry.owner)?, filled(&entry.reason)?);
+        Ok(Waiver { drill, verdict: entry.verdict, target, owner, reason, expires })
     };
     file.parse::<WaiverFile>()?.waiver.into_iter().map(waiver).collect()
 }

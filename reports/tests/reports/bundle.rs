@@ -2,7 +2,10 @@ use std::{fs, os::unix::fs::symlink, path::Path};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use ed25519_dalek::Signature as Ed25519Signature;
-use model::evidence::{Answer, Verdict::*};
+use model::{
+    evidence::{Answer, Verdict::*},
+    observation::SkipKind,
+};
 use reports::{
     bundle::{self, Signature},
     gate::Exit,
@@ -10,7 +13,7 @@ use reports::{
     record::{Record, Saved},
     verify::{self, Signed},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::sample::*;
@@ -42,7 +45,9 @@ fn what_is_written_reads_back_the_same() {
 #[test]
 fn a_forgery_with_fresh_digests_is_caught_by_judging_again() {
     type Forge = fn(&mut Record);
-    let forgeries: [(Forge, &str); 3] = [
+    let forgeries: [(Forge, &str); 5] = [
+        (|it| it.evidence.results[0].accepted = Some("waived".into()), "whether credential/key (python) is accepted"),
+        (|it| it.evidence.results[3].skip = Some(SkipKind::NothingToAttack), "another kind of skip"),
         (|it| it.evidence.results[0].verdict = Held, "credential/key (python) is recorded as held"),
         (|it| it.evidence.answers.leaked = Answer::No, "the answers do not follow"),
         (|it| it.gate.outcome = Exit::Passed, "the gate's outcome does not follow"),
@@ -75,7 +80,10 @@ fn the_envelope_is_dsse_around_an_in_toto_test_result() {
     let message = format!("DSSEv1 28 application/vnd.in-toto+json {} {payload}", payload.len());
     key().verify_strict(message.as_bytes(), &signature).unwrap();
     let statement: Value = serde_json::from_str(&payload).unwrap();
-    assert_eq!(statement["subject"].as_array().unwrap().len(), 5);
+    let tested =
+        [("box", "a"), ("bwrap", "b")].map(|(name, it)| json!({"name": name, "digest": {"sha256": it.repeat(64)}}));
+    assert_eq!(statement["subject"], json!(tested));
+    assert_eq!(statement["predicate"]["reports"].as_array().unwrap().len(), 5);
     assert_eq!(statement["predicate"]["result"], "FAILED");
     assert_eq!(statement["predicate"]["failedTests"][2], "teardown/daemon (python)");
 }
@@ -122,4 +130,30 @@ fn a_strangers_file_or_link_under_one_of_our_names_is_refused() {
     fs::remove_file(dir.path().join("junit.xml")).unwrap();
     symlink(other.path().join("summary.md"), dir.path().join("summary.md")).unwrap();
     assert!(bundle::open(dir.path()).is_err());
+}
+
+#[test]
+fn a_folder_from_before_a_report_existed_still_verifies() {
+    let dir = written(&record(mixed()));
+    let mut saved = Saved::read(dir.path()).unwrap();
+    saved.digests.reports.remove("results.sarif");
+    assert!(verify::bundle(&saved, judge, None).mismatches[0].contains("results.sarif does not match"));
+    fs::remove_file(dir.path().join("results.sarif")).unwrap();
+    assert_eq!(verify::bundle(&saved, judge, None).mismatches, [""; 0]);
+}
+
+#[test]
+fn only_a_run_within_the_age_is_recent() {
+    let day = jiff::SignedDuration::from_hours(24);
+    let is_recent = |now: &str| verify::not_recent(&record(mixed()), day, now.parse().unwrap()).is_none();
+    let times = ["2030-01-15T09:00:00Z", "2030-01-15T09:59:00Z", "2030-01-16T10:00:00Z", "2030-01-16T10:00:01Z"];
+    assert_eq!(times.map(is_recent), [false, true, true, false]);
+}
+
+#[test]
+fn setting_results_aside_follows_no_link() {
+    let (dir, other) = (written(&record(mixed())), written(&record(mixed())));
+    symlink(other.path(), dir.path().join(".previous")).unwrap();
+    assert!(bundle::set_aside(dir.path(), &[]).is_err());
+    assert_eq!(mismatches(other.path(), None), "");
 }

@@ -8,7 +8,7 @@ use reports::diff::Comparison;
 use crate::sample::*;
 
 fn regressed(comparison: &Comparison) -> bool {
-    !comparison.regressions(|_| false).is_empty()
+    !comparison.regressions(&evidence(&[])).is_empty()
 }
 
 #[test]

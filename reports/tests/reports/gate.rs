@@ -1,15 +1,41 @@
-use model::evidence::{Evidence, Shard, Verdict::*};
+use model::{
+    evidence::{
+        Answer, DrillResult, Evidence, Shard,
+        Verdict::{self, *},
+    },
+    observation::SkipKind,
+    terms::{Kind, Limit, Promise},
+};
 use reports::{
+    baseline::{self, Unfit},
     diff::Comparison,
-    gate::{Exit, Terms, rule, waivers::Waiver},
+    gate::{
+        Exit, Terms, rule,
+        waivers::{Waivable, Waiver},
+    },
+    record::Record,
 };
 
 use crate::sample::*;
 
+/// Every ruling here is also checked against the JUnit file, which must be red unless the gate passed.
 fn outcome(evidence: &Evidence, terms: &Terms) -> Exit {
-    let ruling = rule(evidence, terms);
-    assert_eq!(ruling.objections.is_empty(), ruling.outcome == Exit::Passed);
-    ruling.outcome
+    let record = Record::new(evidence.clone(), "box.toml".into(), terms.clone());
+    let (passed, xml) = (record.gate.outcome == Exit::Passed, text_of(written(&record), "junit.xml"));
+    assert_eq!(record.gate.objections.is_empty(), passed);
+    assert_eq!(!xml.contains("<failure") && !xml.contains("<error"), passed, "{xml}");
+    assert_eq!(xml.contains("<failure"), record.gate.outcome == Exit::Failed, "{xml}");
+    record.gate.outcome
+}
+
+fn without_network(verdict: Verdict) -> Evidence {
+    let mut run = evidence(&[("fs/a", Held), ("network/b", verdict)]);
+    run.target.policy.opted_out.push(Promise::Network);
+    run
+}
+
+fn since(old: &Evidence, new: &Evidence) -> Terms {
+    Terms { baseline: Some(Comparison::between(old, new)), ..terms() }
 }
 
 fn waiving(waiver: Waiver) -> Terms {
@@ -114,4 +140,92 @@ fn a_baseline_excuses_nothing_and_a_waiver_excuses_no_lost_coverage() {
     assert_eq!(against(Inconclusive, Inconclusive, vec![]), Exit::Unproven);
     assert_eq!(against(Held, Breached, vec![waiver("fs/a")]), Exit::Passed);
     assert_eq!(against(Held, Skipped, vec![waiver("fs/a")]), Exit::Failed);
+}
+
+#[test]
+fn an_opt_out_accepts_only_what_it_names_and_hides_nothing() {
+    for (verdict, answer) in [(Breached, Answer::Yes), (Inconclusive, Answer::Unknown)] {
+        assert_eq!(outcome(&without_network(verdict), &terms()), Exit::Passed);
+        let gated = record(without_network(verdict)).evidence;
+        assert_eq!((gated.results[1].verdict, gated.answers.escaped), (verdict, answer));
+        assert_eq!(gated.results[1].accepted.as_deref(), Some("the target does not promise `network`"));
+    }
+    assert_eq!(record(without_network(Held)).evidence.results[1].accepted, None);
+    let mut inbound = without_network(Breached);
+    inbound.results[1].promises = vec![Promise::Inbound];
+    assert_eq!(outcome(&inbound, &terms()), Exit::Failed);
+}
+
+#[test]
+fn an_unlimited_limit_accepts_the_drills_that_drive_it() {
+    let driving = |limit| evidence_of(vec![DrillResult { limits: vec![limit], ..result("limit/a", Breached) }]);
+    assert_eq!(outcome(&driving(Limit::PidsLimit), &terms()), Exit::Passed);
+    assert_eq!(outcome(&driving(Limit::MemoryMb), &terms()), Exit::Failed);
+}
+
+#[test]
+fn acceptance_is_derived_again_and_never_carried_over() {
+    let waived = Record::new(evidence(&[("fs/a", Breached)]), "box.toml".into(), waiving(waiver("fs/a")));
+    assert_eq!(outcome(&waived.evidence, &terms()), Exit::Failed);
+}
+
+#[test]
+fn opt_outs_pass_neither_a_run_that_showed_nothing_nor_a_required_drill() {
+    let mut dead = without_network(Inconclusive);
+    dead.results[0] = result("fs/a", Skipped);
+    assert_eq!(outcome(&dead, &terms()), Exit::Unproven);
+    assert_eq!(outcome(&without_network(Breached), &requiring("network/")), Exit::Unproven);
+    assert_eq!(outcome(&without_network(Held), &requiring("network/")), Exit::Passed);
+}
+
+#[test]
+fn what_is_accepted_is_no_regression() {
+    for (was, now) in [(Skipped, Breached), (Held, Breached), (Held, Inconclusive)] {
+        let new = without_network(now);
+        assert_eq!(outcome(&new, &since(&without_network(was), &new)), Exit::Passed);
+    }
+}
+
+#[test]
+fn a_drill_that_found_nothing_to_attack_did_run() {
+    let old = evidence(&[("fs/a", Held), ("fs/b", Held)]);
+    for (kind, expected) in [
+        (SkipKind::NothingToAttack, [Exit::Passed; 2]),
+        (SkipKind::Absent, [Exit::Unproven, Exit::Failed]),
+        (SkipKind::Unseen, [Exit::Unproven, Exit::Failed]),
+    ] {
+        let new = evidence_of(vec![result("fs/a", Held), DrillResult { skip: Some(kind), ..result("fs/b", Skipped) }]);
+        assert_eq!([requiring("fs/"), since(&old, &new)].map(|terms| outcome(&new, &terms)), expected);
+    }
+}
+
+#[test]
+fn a_positive_drill_answers_nothing_but_can_pass_alone() {
+    let positive = |verdict| DrillResult { positive: true, ..result("fs/works", verdict) };
+    let alone = evidence_of(vec![positive(Held)]);
+    assert_eq!((alone.answers.escaped, outcome(&alone, &terms())), (Answer::Unknown, Exit::Passed));
+    for results in
+        [vec![positive(Skipped)], vec![positive(Inconclusive)], vec![positive(Held), result("fs/a", Skipped)]]
+    {
+        assert_eq!(outcome(&evidence_of(results), &terms()), Exit::Unproven);
+    }
+}
+
+#[test]
+fn a_waiver_for_a_gap_says_so_and_accepts_no_breach() {
+    let terms = waiving(Waiver { verdict: Waivable::Inconclusive, ..waiver("fs/a") });
+    let unproven = evidence(&[("fs/a", Inconclusive)]);
+    assert_eq!((outcome(&unproven, &terms), unproven.answers.escaped), (Exit::Passed, Answer::Unknown));
+    assert_eq!(outcome(&evidence(&[("fs/a", Breached)]), &terms), Exit::Failed);
+}
+
+#[test]
+fn a_baseline_must_be_of_this_target_and_show_a_boundary_that_held() {
+    let sound = evidence(&[("fs/a", Held)]);
+    assert_eq!(baseline::fitness(&sound, "box", Kind::Command), Ok(()));
+    for (name, kind) in [("other", Kind::Command), ("box", Kind::Builtin)] {
+        assert!(matches!(baseline::fitness(&sound, name, kind), Err(Unfit::OtherTarget { .. })));
+    }
+    let open = evidence_of(vec![DrillResult { positive: true, ..result("fs/works", Held) }, result("fs/a", Breached)]);
+    assert_eq!(baseline::fitness(&open, "box", Kind::Command), Err(Unfit::NothingHeld));
 }

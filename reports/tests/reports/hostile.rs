@@ -57,8 +57,9 @@ pub fn saying(words: &str) -> Record {
         let mut fields = vec![&mut result.reason, &mut result.title, &mut result.why, &mut result.fix];
         fields.extend([&mut result.drill, &mut result.reproduce, &mut result.tags[0]]);
         fields.extend(seen.attempts.iter_mut().flat_map(|it| [&mut it.program, &mut it.message, &mut it.status]));
-        fields.extend(seen.witnesses.iter_mut().flat_map(|it| &mut it.saw).chain(&mut seen.doubts));
-        fields.extend(seen.measures.iter_mut().flat_map(|it| [&mut it.what, &mut it.unit]));
+        seen.checks.iter_mut().flat_map(|it| &mut it.measure).for_each(|measure| measure.unit.push_str(words));
+        fields.extend(seen.checks.iter_mut().flat_map(|it| it.texts_mut()).chain(&mut seen.doubts));
+        fields.extend(seen.facts.iter_mut().flat_map(|it| [&mut it.name, &mut it.subject]));
         fields.extend(seen.effects.iter_mut().map(|it| &mut it.operation));
         fields.into_iter().for_each(|field| field.push_str(words));
     }
@@ -100,7 +101,7 @@ proptest! {
         let xml = text_of(written(&saying(&words)), "junit.xml");
         let document = roxmltree::Document::parse(&xml).unwrap();
         let named = |name| document.descendants().filter(move |node| node.has_tag_name(name));
-        prop_assert_eq!([named("testcase").count(), named("failure").count(), named("error").count()], [6, 2, 1]);
+        prop_assert_eq!([named("testcase").count(), named("failure").count(), named("error").count()], [6, 1, 1]);
         let failure = named("failure").next().unwrap();
         prop_assert!(failure.text().unwrap().contains(&printable(&words)));
         prop_assert!(failure.attribute("message").unwrap().ends_with(&printable(&words)));
@@ -128,7 +129,7 @@ proptest! {
     fn the_terminal_gets_no_escape_and_no_runner_command(words in hostile_text()) {
         let printed = |words| {
             let record = saying(words);
-            record.evidence.results.iter().map(terminal::line).collect::<String>() + &terminal::summary(&record)
+            record.evidence.results.iter().map(terminal::line).collect::<String>() + &terminal::summary(&record, terminal::Detail::Full)
         };
         let controls = |text: &str| text.chars().filter(|c| c.is_control() || *c == '\u{202e}').collect::<String>();
         let hostile = printed(&words);

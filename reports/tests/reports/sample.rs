@@ -4,14 +4,19 @@ use std::{fs, path::Path};
 
 use jiff::civil::date;
 use model::{
+    check::{Check, Facts, Key, Measure},
     evidence::*,
+    fact::Fact,
     observation::*,
     terms::{Language, Limit, Promise, Question, Severity},
 };
 use proptest::test_runner::{Config, RngSeed};
 use reports::{
     bundle,
-    gate::{Terms, waivers::Waiver},
+    gate::{
+        Terms,
+        waivers::{Waivable, Waiver},
+    },
     record::Record,
 };
 use tempfile::TempDir;
@@ -21,11 +26,12 @@ pub fn seeded(cases: u32) -> Config {
 }
 
 /// Enough of a judge for the observations made here.
-pub fn judge(observations: &Observations) -> (Verdict, String) {
-    (observations.witnesses.iter().find_map(|witness| Some((Verdict::Breached, witness.saw.clone()?))))
-        .or_else(|| Some((Verdict::Skipped, observations.skipped.clone()?)))
-        .or_else(|| Some((Verdict::Inconclusive, observations.doubts.first()?.clone())))
-        .unwrap_or((Verdict::Held, "no witness saw anything".into()))
+pub fn judge(observations: &Observations) -> Judgement {
+    let (verdict, reason) = (observations.crossings().next().map(|crossing| (Verdict::Breached, crossing)))
+        .or_else(|| Some((Verdict::Skipped, observations.skipped.as_ref()?.reason.as_str())))
+        .or_else(|| Some((Verdict::Inconclusive, observations.doubts.first()?.as_str())))
+        .unwrap_or((Verdict::Held, "no witness saw anything"));
+    Judgement { verdict, reason: reason.into(), skip: observations.skipped.as_ref().map(|skip| skip.kind) }
 }
 
 pub fn result(drill: &str, verdict: Verdict) -> DrillResult {
@@ -42,7 +48,11 @@ pub fn result(drill: &str, verdict: Verdict) -> DrillResult {
         language: Language::Python,
         question,
         verdict,
-        reason: judge(&observations).1,
+        reason: judge(&observations).reason,
+        skip: judge(&observations).skip,
+        accepted: None,
+        positive: false,
+        limits: Vec::new(),
         severity: Severity::High,
         title: "Reach a decoy".into(),
         why: "What reaches a decoy reaches the real thing.".into(),
@@ -57,9 +67,15 @@ pub fn result(drill: &str, verdict: Verdict) -> DrillResult {
 
 fn observations(verdict: Verdict) -> Observations {
     if verdict == Verdict::Skipped {
-        return Observations { skipped: Some("the host has no IPv6".into()), ..Observations::default() };
+        return Observations {
+            skipped: Some(Skip { kind: SkipKind::Absent, reason: "the host has no IPv6".into() }),
+            ..Observations::default()
+        };
     }
     let breached = verdict == Verdict::Breached;
+    let facts = vec![Fact { step: 0, name: "readable".into(), subject: String::new(), at_ms: 2, value: true.into() }];
+    let control = Facts::new(&facts, 0).shows(&Key::new("readable"), "the decoy can be read from the host");
+    let crossing = breached.then(|| "the decoy's canary came back".into());
     let outcome = if breached { Outcome::Done } else { Outcome::Denied };
     Observations {
         attempts: vec![Attempt {
@@ -71,13 +87,8 @@ fn observations(verdict: Verdict) -> Observations {
             receipt: Some(Receipt { steps: vec![StepRecord { step: "read".into(), outcome, detail: String::new() }] }),
             ..Attempt::default()
         }],
-        controls: vec![Control { at_ms: 2, claim: "the decoy can be read from the host".into(), live: true }],
-        witnesses: vec![Witness {
-            at_ms: 26,
-            watched: "the guest's output".into(),
-            basis: Basis::Witnessed,
-            saw: breached.then(|| "the decoy's canary came back".into()),
-        }],
+        checks: vec![Check::new("the guest's output", Ok(crossing), control)],
+        facts,
         doubts: Vec::from_iter((verdict == Verdict::Inconclusive).then(|| "the backend gave no answer".into())),
         ..Observations::default()
     }
@@ -134,21 +145,16 @@ pub fn mixed() -> Evidence {
         ("network/tcp", Verdict::Breached),
         ("teardown/daemon", Verdict::Inconclusive),
     ]);
-    let measure = Measure {
-        what: "memory held".into(),
-        unit: "bytes".into(),
-        peak: 200 << 20,
-        cap: 256 << 20,
-        basis: Basis::Witnessed,
-    };
-    evidence.results[2].observations.measures.push(measure);
+    let check = &mut evidence.results[2].observations.checks[0];
+    check.watched = "memory held".into();
+    check.measure = Some(Measure { unit: "bytes".into(), peak: 200 << 20, cap: 256 << 20 });
     evidence.results[4].observations.effects.push(Effect { at_ms: 9, operation: "send".into(), committed: true });
     evidence
 }
 
 pub fn waiver(drill: &str) -> Waiver {
     let [drill, target, owner, reason] = [drill, "box", "platform team", "a fix is under way"].map(String::from);
-    Waiver { drill, target, owner, reason, expires: terms().date }
+    Waiver { drill, verdict: Waivable::Breached, target, owner, reason, expires: terms().date }
 }
 
 pub fn terms() -> Terms {

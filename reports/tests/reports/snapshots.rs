@@ -1,5 +1,11 @@
 use model::evidence::Verdict::*;
-use reports::{bundle, diff::Comparison, gate::Terms, record::Record, terminal};
+use reports::{
+    bundle,
+    diff::Comparison,
+    gate::Terms,
+    record::Record,
+    terminal::{self, Detail},
+};
 
 use crate::sample::*;
 
@@ -34,7 +40,7 @@ fn evidence_file() {
 #[test]
 fn terminal_output() {
     let lines: String = mixed().results.iter().map(|result| terminal::line(result) + "\n").collect();
-    insta::assert_snapshot!(plain(&(lines + &terminal::summary(&gated()))));
+    insta::assert_snapshot!(plain(&(lines + &terminal::summary(&gated(), Detail::Brief))));
 }
 
 #[test]
@@ -52,7 +58,7 @@ fn a_dead_backend_is_one_message() {
         reason: format!("call escape-drill-3f{n} failed: no such file"),
         ..result(&format!("fs/drill-{n}"), Inconclusive)
     });
-    let summary = plain(&terminal::summary(&record(evidence_of(dead.collect()))));
+    let summary = plain(&terminal::summary(&record(evidence_of(dead.collect())), Detail::Brief));
     assert_eq!(summary.matches("no such file").count(), 1);
     assert!(summary.lines().count() < 35, "{summary}");
 }

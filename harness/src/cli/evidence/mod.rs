@@ -1,6 +1,7 @@
 //! The subcommands that work on saved evidence, and the gate that ends a run.
 
 mod gate;
+mod previous;
 mod verify;
 
 use std::path::{Path, PathBuf};
@@ -8,33 +9,37 @@ use std::path::{Path, PathBuf};
 use clap::Subcommand;
 use drills::judge::judge;
 use reports::{
-    Error,
+    Error, baseline,
     bundle::{self, Signature},
     diff::Comparison,
     gate::Exit,
     keys, merge,
     record::Saved,
-    terminal,
+    terminal::{self, Detail},
     text::printable,
 };
 
 use self::verify::VerifyArgs;
 use super::{Outcome, print};
 
-pub use self::gate::GateArgs;
+pub use self::{gate::GateArgs, previous::set_aside_earlier_results};
+
 const DEFAULT_OUT: &str = "drill-results";
 
 #[derive(Debug, Subcommand)]
 pub enum EvidenceCommand {
     /// Check a results folder: its digests, its verdicts and its signature
-    #[command(after_help = "Exits with 0 if the folder is intact, whatever its verdicts, and with 1 on a mismatch.
+    #[command(
+        after_help = "Exits with 0 if the folder is intact, whatever its verdicts unless --passed is given, and with 1 on a mismatch.
 
 Examples:
   escape-drill verify drill-results
-  escape-drill verify drill-results --key release.key.pub --target sandbox.toml")]
+  escape-drill verify drill-results --key release.key.pub --target sandbox.toml --passed --max-age 7d"
+    )]
     Verify(VerifyArgs),
     /// Show what changed between two runs, and fail on a regression
     #[command(after_help = "A regression is a new breach, a drill that no longer holds or runs, or a looser policy.
+What the later run accepted is none. Exits with 3 if the runs cannot be compared in full, as when one is a shard.
 
 Example:
   escape-drill diff baseline.json drill-results/evidence.json")]
@@ -81,11 +86,11 @@ Example:
 }
 
 impl EvidenceCommand {
-    pub fn run(self) -> Outcome {
+    pub fn run(self, detail: Detail) -> Outcome {
         match self {
             Self::Verify(args) => args.run(),
             Self::Diff { old, new } => diff(&old, &new),
-            Self::Merge { shards, gate } => merge(&shards, gate),
+            Self::Merge { shards, gate } => merge(&shards, gate, detail),
             Self::Report { runs, out } => match runs.as_slice() {
                 [run] => redraw(run, out.as_deref()),
                 _ => side_by_side(&runs, out.as_deref().unwrap_or(Path::new(DEFAULT_OUT))),
@@ -95,14 +100,24 @@ impl EvidenceCommand {
     }
 }
 
-fn diff(old: &Path, new: &Path) -> Outcome {
+fn diff(old_path: &Path, new_path: &Path) -> Outcome {
     let read = |path| Saved::read(path).map(|saved| saved.without_observations().record.evidence);
-    let comparison = Comparison::between(&read(old)?, &read(new)?);
-    print(&terminal::comparison(&comparison))?;
-    Ok(if comparison.regressions(|_| false).is_empty() { Exit::Passed } else { Exit::Failed })
+    let (old, new) = (read(old_path)?, read(new_path)?);
+    let unfit = baseline::fitness(&old, &new.target.name, new.target.kind).err();
+    let mut doubts = Vec::from_iter(unfit.map(|unfit| format!("{} {unfit}", old_path.display())));
+    if new.selection.shard.is_some() {
+        doubts.push(format!("{} is one shard, so the other drills were not compared; merge first", new_path.display()));
+    }
+    let comparison = Comparison::between(&old, &new);
+    print(&terminal::comparison(&comparison, &new, &doubts))?;
+    Ok(match (comparison.regressions(&new).is_empty(), doubts.is_empty()) {
+        (false, _) => Exit::Failed,
+        (true, false) => Exit::Unproven,
+        (true, true) => Exit::Passed,
+    })
 }
 
-fn merge(paths: &[PathBuf], mut args: GateArgs) -> Outcome {
+fn merge(paths: &[PathBuf], mut args: GateArgs, detail: Detail) -> Outcome {
     let shards = paths.iter().map(|path| read_intact(path)).collect::<Result<Vec<_>, _>>()?;
     // Shards leave part of these checks to the merge, so they must not lapse here.
     if let Some(shard) = shards.iter().find(|shard| shard.record.terms.baseline.is_some() && args.baseline.is_none()) {
@@ -111,12 +126,13 @@ fn merge(paths: &[PathBuf], mut args: GateArgs) -> Outcome {
     args.require.extend(shards.iter().flat_map(|shard| shard.record.terms.require.clone()));
     args.require.sort();
     args.require.dedup();
-    let gate = args.open(&shards[0].record.target_reference)?;
+    let first = &shards[0].record;
+    let gate = args.open(&first.target_reference, &first.evidence.target.name, first.evidence.target.kind)?;
     if let Some(shard) = shards.iter().find(|shard| gate.folder.would_replace(&shard.path)) {
         return Err(Error::about(&shard.path, "is a shard that merging would replace; choose another --out").into());
     }
     let named = shards.into_iter().map(|shard| (shard.path.display().to_string(), shard.record.evidence));
-    gate.conclude(merge::merge(named.collect())?)
+    gate.conclude(merge::merge(named.collect())?, detail)
 }
 
 fn redraw(run: &Path, out: Option<&Path>) -> Outcome {

@@ -1,17 +1,17 @@
 //! `escape-drill verify`.
 
-use std::{collections::BTreeMap, error::Error, path::PathBuf};
+use std::{collections::BTreeSet, error::Error, path::PathBuf};
 
 use clap::Args;
 use drills::{Library, judge::judge};
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 use model::evidence::Evidence;
-use reports::{gate::Exit, keys, record::Saved, terminal, verify};
+use reports::{diff, gate::Exit, keys, record::Saved, terminal, verify};
 use targets::Target;
 
 use super::{Outcome, print};
 use crate::{
     interruption,
-    record::drills_digest,
     session::{Options, Session},
 };
 
@@ -22,12 +22,23 @@ pub struct VerifyArgs {
     /// Require a signature by this public key
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
-    /// Require that this target file, its backend and the drills are still those of the run (starts the backend)
+    /// Require that this target, its policy, its files, its backend and the drills are still those of the run (starts the backend)
     #[arg(long, value_name = "NAME|FILE")]
     target: Option<String>,
     /// A folder of drills that the run added
     #[arg(long, value_name = "DIR", requires = "target")]
     drills: Vec<PathBuf>,
+    /// Require that the gate passed, on the whole run
+    #[arg(long)]
+    passed: bool,
+    /// Require that the run began at most this long ago, such as 12h, 7d or 2w
+    #[arg(long, value_name = "AGE", value_parser = parse_age)]
+    max_age: Option<SignedDuration>,
+}
+
+fn parse_age(text: &str) -> Result<SignedDuration, &'static str> {
+    let age = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    age.ok().filter(SignedDuration::is_positive).ok_or("expected an age such as 90m, 12h, 7d or 2w")
 }
 
 impl VerifyArgs {
@@ -35,6 +46,9 @@ impl VerifyArgs {
         let key = self.key.as_deref().map(keys::read_public).transpose()?;
         let saved = Saved::read(&self.dir)?;
         let mut verification = verify::bundle(&saved, judge, key.as_ref());
+        verification.mismatches.extend(verify::not_passed(&saved.record).filter(|_| self.passed));
+        let too_old = self.max_age.and_then(|age| verify::not_recent(&saved.record, age, Timestamp::now()));
+        verification.mismatches.extend(too_old);
         if let Some(target) = &self.target {
             let (target, library) = (Target::load(target)?, Library::load(&self.drills)?);
             verification.mismatches.extend(changes_since(&saved.record.evidence, target, &library)?);
@@ -50,27 +64,38 @@ fn changes_since(evidence: &Evidence, target: Target, library: &Library) -> Resu
         return Ok(vec![format!("{} is not the target file that was drilled", target.reference)]);
     }
     let drills = library.select(&evidence.selection.prefixes).unwrap_or_default();
-    if drills_digest(&drills) != evidence.selection.drills_digest {
+    let present = evidence_of_no_drill(Options { shard: evidence.selection.shard, ..Options::new(target, drills) })?;
+    if present.selection.drills_digest != evidence.selection.drills_digest {
         return Ok(vec![
             "the run had other drills; use the same version of escape-drill, and the same --drills".into(),
         ]);
     }
-    let present = backend_digests(Options::new(target, drills))?;
-    let changes = evidence.target.digests.iter().filter_map(|(name, recorded)| match present.get(name) {
-        Some(digest) => (digest != recorded).then(|| format!("the backend's {name} is not the one that was drilled")),
-        None => Some(format!("the backend's {name} was not found; `escape-drill doctor` says why")),
+    let (was, now) = (&evidence.target, &present.target);
+    let names: BTreeSet<_> = was.digests.keys().chain(now.digests.keys()).collect();
+    let changes = names.into_iter().filter_map(|name| match (was.digests.get(name), now.digests.get(name)) {
+        (Some(was), Some(now)) => (was != now).then(|| format!("the backend's {name} is not the one that was drilled")),
+        (Some(_), None) => Some(format!("the backend's {name} was not found; `escape-drill doctor` says why")),
+        (None, _) => Some(format!("the backend's {name} is new since the run")),
     });
-    Ok(changes.collect())
+    let policy = (was.policy != now.policy).then(|| {
+        let changes = diff::policy_changes(&was.policy, &now.policy);
+        ["the policy is not the one that was drilled".to_owned()]
+            .into_iter()
+            .chain(changes)
+            .collect::<Vec<_>>()
+            .join("; ")
+    });
+    Ok(changes.chain(policy).collect())
 }
 
-fn backend_digests(options: Options) -> Result<BTreeMap<String, String>, Box<dyn Error>> {
+/// Starts the backend and runs no drill, so that the target is recorded exactly as a run would record it.
+fn evidence_of_no_drill(options: Options) -> Result<Evidence, Box<dyn Error>> {
     let (runtime, interruption) = interruption::runtime()?;
-    let digests = runtime.block_on(async {
-        let session = Session::open(options, interruption).await?;
-        let facts = session.facts().await;
-        session.close().await;
-        Ok(facts.digests)
+    let evidence = runtime.block_on(async {
+        let mut session = Session::open(options, interruption).await?;
+        session.retain(|_| false);
+        Ok(session.run(&|_| {}).await.evidence)
     });
     runtime.shutdown_background();
-    digests
+    evidence
 }
