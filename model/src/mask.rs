@@ -3,6 +3,7 @@
 //! Text is masked once, whole, and only then cut. Masking takes time in proportion to the text's length.
 
 mod escapes;
+mod secrets;
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -15,6 +16,7 @@ use aho_corasick::AhoCorasick;
 use base64::{Engine, engine::general_purpose::STANDARD};
 
 use self::escapes::Decoded;
+pub(crate) use self::secrets::is_plain;
 
 /// What stands in the place of a private value.
 pub const PRIVATE: &str = "[private]";
@@ -77,6 +79,12 @@ impl Mask {
         }
     }
 
+    /// Has whatever may be a secret hidden, in the elements of a command line or in one text, such as a file or a URL.
+    pub fn add_secrets_in(&mut self, words: &[impl AsRef<str>]) {
+        let words: Vec<&str> = words.iter().map(AsRef::as_ref).collect();
+        secrets::in_words(&words).iter().for_each(|secret| self.add(secret));
+    }
+
     fn insert(&mut self, pattern: Vec<u8>, rule: Rule) {
         let known = self.patterns.entry(pattern).or_insert(rule);
         *known = rule.max(*known);
@@ -96,6 +104,10 @@ impl Mask {
     /// Masks one of our own sentences, facts or programs. Values under four bytes stay, and nothing is cut.
     pub fn field(&self, text: &mut String) {
         *text = self.apply(text, false);
+    }
+
+    pub(crate) fn finds_nothing_in(&self, text: &str) -> bool {
+        self.find(text.as_bytes(), true, MAX_LAYERS).is_empty()
     }
 
     fn apply(&self, text: &str, short_values: bool) -> String {
@@ -165,7 +177,7 @@ fn encodings(value: &str) -> impl Iterator<Item = String> {
 }
 
 /// Whether it is an absolute path, or several as in `PATH`. A base64 key may begin with `/` too, but has capitals.
-pub(crate) fn is_path_list(value: &str) -> bool {
+fn is_path_list(value: &str) -> bool {
     let is_path = |part: &str| {
         let top = part.strip_prefix('/').and_then(|rest| rest.split('/').next());
         top.is_some_and(|top| top.bytes().all(|byte| is_name_byte(byte) && !byte.is_ascii_uppercase()))

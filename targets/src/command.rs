@@ -27,6 +27,7 @@ use tokio::{
 
 use crate::{
     backend::{Answer, Backend, BackendError, BackendInfo, Breakdown, CANCELLED, Flood, KILLED, Order},
+    named_files::NamedFiles,
     process::{DRAIN, Pipes, Process, next_order, read_head},
     program,
 };
@@ -55,13 +56,11 @@ impl Spec {
         program::locate(&words)
     }
 
-    /// The version, and the digests of the program and of a script that is its first argument.
-    pub async fn info(&self, launcher: &Launcher) -> BackendInfo {
+    /// The version, and the digests of the programs and of `files`.
+    pub async fn info(&self, files: &NamedFiles, launcher: &Launcher) -> BackendInfo {
         let versioned = self.version_command.as_ref().and_then(|words| program::locate(words).ok());
         let wrapper = program::locate(&self.words).unwrap_or_default();
-        let programs = wrapper.iter().take(2).chain(versioned.iter().flatten().take(1));
-        let mut paths: Vec<PathBuf> = programs.map(PathBuf::from).collect();
-        paths.dedup();
+        let programs = wrapper.iter().take(1).chain(versioned.iter().flatten().take(1));
         let version = async {
             let words = versioned.as_ref()?;
             let mut command = tokio::process::Command::new(&words[0]);
@@ -69,12 +68,10 @@ impl Spec {
             let text = program::ask(command).await.ok()?.text().ok()?;
             Some((program::file_name(&words[0]), text.trim().lines().next()?.to_owned()))
         };
-        let (version, digests) = tokio::join!(version, program::digests(paths));
-        BackendInfo {
-            versions: version.into_iter().collect(),
-            digests: digests.into_iter().collect(),
-            notes: Vec::new(),
-        }
+        let mut info = BackendInfo::default();
+        let (version, ()) = tokio::join!(version, files.describe(programs.map(PathBuf::from).collect(), &mut info));
+        info.versions.extend(version);
+        info
     }
 }
 
@@ -97,6 +94,7 @@ pub(crate) fn write_files<'a>(
 pub(crate) struct Wrapper {
     spec: Spec,
     words: Vec<String>,
+    files: NamedFiles,
     launcher: Launcher,
     runs: Mutex<HashMap<String, Run>>,
 }
@@ -109,8 +107,14 @@ struct Run {
 }
 
 impl Wrapper {
-    pub fn start(spec: &Spec, launcher: Launcher) -> Result<Self, BackendError> {
-        Ok(Self { spec: spec.clone(), words: spec.prepare(&launcher)?, launcher, runs: Mutex::default() })
+    pub fn start(spec: &Spec, files: &NamedFiles, launcher: Launcher) -> Result<Self, BackendError> {
+        Ok(Self {
+            spec: spec.clone(),
+            words: spec.prepare(&launcher)?,
+            files: files.clone(),
+            launcher,
+            runs: Mutex::default(),
+        })
     }
 
     fn runs(&self) -> MutexGuard<'_, HashMap<String, Run>> {
@@ -181,7 +185,7 @@ impl Backend for Wrapper {
     }
 
     async fn info(&self) -> BackendInfo {
-        self.spec.info(&self.launcher).await
+        self.spec.info(&self.files, &self.launcher).await
     }
 
     async fn shut_down(&self) {

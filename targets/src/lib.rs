@@ -8,6 +8,7 @@ mod file;
 mod http;
 mod kestrel;
 mod log;
+mod named_files;
 pub mod presets;
 mod process;
 mod program;

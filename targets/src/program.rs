@@ -1,15 +1,8 @@
-//! The programs that a target names: finding them, asking them things, and taking their digests.
+//! The programs that a target names: finding them, and asking them things.
 
-use std::{
-    fs::File,
-    io::{self, BufRead, BufReader},
-    path::{Path, PathBuf},
-    process::Stdio,
-    time::Duration,
-};
+use std::{path::Path, process::Stdio, time::Duration};
 
-use sha2::{Digest, Sha256};
-use tokio::{process::Command, task::spawn_blocking, time::timeout};
+use tokio::{process::Command, time::timeout};
 
 use crate::{
     backend::{BackendError, Flood},
@@ -77,23 +70,4 @@ pub(crate) async fn ask(mut command: Command) -> Result<Printed, BackendError> {
 
 pub(crate) fn file_name(path: impl AsRef<Path>) -> String {
     path.as_ref().file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-/// The name and SHA-256 of each of these that is a readable file.
-pub(crate) async fn digests(paths: Vec<PathBuf>) -> Vec<(String, String)> {
-    let all = move || {
-        let files = paths.iter().filter(|path| path.is_absolute() && path.is_file() && !path.starts_with("/proc"));
-        files.filter_map(|path| Some((file_name(path), digest(path).ok()?))).collect()
-    };
-    spawn_blocking(all).await.unwrap_or_default()
-}
-
-fn digest(path: &Path) -> io::Result<String> {
-    let (mut file, mut hasher) = (BufReader::with_capacity(1 << 16, File::open(path)?), Sha256::new());
-    while let chunk @ [_, ..] = file.fill_buf()? {
-        hasher.update(chunk);
-        let length = chunk.len();
-        file.consume(length);
-    }
-    Ok(hex::encode(hasher.finalize()))
 }

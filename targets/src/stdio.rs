@@ -25,6 +25,7 @@ use crate::{
     backend::{Answer, Backend, BackendError, BackendInfo, Breakdown, Flood, KILLED, Log, MAX_REPLY_BYTES, Order},
     command::Spec,
     log::LogPipe,
+    named_files::NamedFiles,
     process::{DRAIN, Pipes, Process, next_order},
 };
 
@@ -33,6 +34,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Stdio {
     spec: Spec,
+    files: NamedFiles,
     launcher: Launcher,
     process: Arc<Process>,
     state: Arc<Shared>,
@@ -62,7 +64,7 @@ impl Shared {
 }
 
 impl Stdio {
-    pub fn start(spec: &Spec, launcher: Launcher) -> Result<Self, BackendError> {
+    pub fn start(spec: &Spec, files: &NamedFiles, launcher: Launcher) -> Result<Self, BackendError> {
         let (process, Pipes { stdin, stdout, stderr }) = Process::spawn(&launcher, &spec.prepare(&launcher)?)?;
         let (process, state) = (Arc::new(process), Arc::<Shared>::default());
         let log = Arc::new(LogPipe::new(stderr).map_err(BackendError::cannot("read the executor's log"))?);
@@ -70,7 +72,7 @@ impl Stdio {
         let mut pumps = JoinSet::new();
         pumps.spawn(write_lines(stdin, queue));
         pumps.spawn(listen(Arc::clone(&process), stdout, Arc::clone(&log), Arc::clone(&state)));
-        Ok(Self { spec: spec.clone(), launcher, process, state, log, lines, _pumps: pumps })
+        Ok(Self { spec: spec.clone(), files: files.clone(), launcher, process, state, log, lines, _pumps: pumps })
     }
 
     /// Starts the running binary again, as the reference executor.
@@ -83,7 +85,11 @@ impl Stdio {
             launcher.journal.record(Entry::Cgroups(parent)).map_err(BackendError::cannot("write the journal"))?;
         }
         launcher.env.insert(reference::ROLE_VARIABLE.into(), faults.join(",").into());
-        Self::start(&Spec { words: vec![binary.display().to_string()], ..Spec::default() }, launcher)
+        Self::start(
+            &Spec { words: vec![binary.display().to_string()], ..Spec::default() },
+            &NamedFiles::default(),
+            launcher,
+        )
     }
 
     fn send(&self, message: &impl Serialize) {
@@ -164,7 +170,7 @@ impl Backend for Stdio {
     }
 
     async fn info(&self) -> BackendInfo {
-        self.spec.info(&self.launcher).await
+        self.spec.info(&self.files, &self.launcher).await
     }
 
     async fn shut_down(&self) {

@@ -21,7 +21,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     backend::{Backend, BackendError, Engine},
-    command, container, file, http, kestrel, presets, program, stdio,
+    command, container, file, http, kestrel,
+    named_files::NamedFiles,
+    presets, program, stdio,
 };
 
 /// Where the guest runs, as the target file states it.
@@ -83,6 +85,8 @@ pub struct Target {
     /// The names in `pass_env`, set or not.
     pub passed_env: BTreeSet<String>,
     pub(crate) spec: Spec,
+    pub(crate) mask: Mask,
+    pub(crate) files: NamedFiles,
 }
 
 /// What to start, by kind.
@@ -97,23 +101,30 @@ pub(crate) enum Spec {
 }
 
 impl Target {
-    /// Loads a preset by name, or a file by path.
+    /// Loads a preset by name, or a file by path. `preset:NAME` is the preset whatever files there are.
     pub fn load(reference: &str) -> Result<Self, FileError> {
+        if let Some(name) = reference.strip_prefix(presets::PREFIX) {
+            let target = file::resolve(TomlFile::new(name, presets::text(name)?), None)?;
+            return Ok(Self { reference: reference.into(), ..target });
+        }
         let path = Path::new(reference);
         if path.extension().is_none() && !reference.contains('/') {
             match presets::text(reference) {
-                Ok(text) => return file::resolve(&TomlFile::new(reference, text), None),
+                Ok(text) => {
+                    presets::refuse_shadowing(reference, Path::new("."))?;
+                    return file::resolve(TomlFile::new(reference, text), None);
+                }
                 Err(error) if !path.is_file() => return Err(error),
                 Err(_) => {}
             }
         }
-        file::resolve(&TomlFile::read(path)?, Some(path))
+        file::resolve(TomlFile::read(path)?, Some(path))
     }
 
     /// The built-in target with these seeded faults.
     pub fn builtin(faults: &[String]) -> Result<Self, FileError> {
         let text = format!("kind = \"builtin\"\nfaults = {}\n", toml::Value::from(faults.to_vec()));
-        file::resolve(&TomlFile::new("builtin", text), None)
+        file::resolve(TomlFile::new("builtin", text), None)
     }
 
     /// Whether a call's `timeout_ms` reaches the backend, so that drills can shorten it.
@@ -137,15 +148,7 @@ impl Target {
 
     /// Hides the target's private values and the user's home path.
     pub fn mask(&self) -> Mask {
-        let mut mask = Mask::default();
-        let homes = env::home_dir().into_iter().flat_map(|home| [home.canonicalize().ok(), Some(home)]);
-        homes.flatten().for_each(|home| mask.add_home(&home.to_string_lossy()));
-        let of_headers = match &self.spec {
-            Spec::Http(spec) => spec.private_values.as_slice(),
-            _ => &[],
-        };
-        self.env.values().chain(of_headers).for_each(|value| mask.add(value));
-        mask
+        self.mask.clone()
     }
 
     /// The program that the harness itself starts, if there is one and it is installed.
@@ -181,11 +184,11 @@ impl Target {
         launcher.env.extend(self.variables());
         Ok(match &self.spec {
             Spec::Builtin { faults } => Arc::new(stdio::Stdio::start_builtin(faults, launcher)?),
-            Spec::Command(spec) => Arc::new(command::Wrapper::start(spec, launcher)?),
+            Spec::Command(spec) => Arc::new(command::Wrapper::start(spec, &self.files, launcher)?),
             Spec::Container(spec) => Arc::new(container::Containers::start(spec, self, launcher).await?),
-            Spec::Stdio(spec) => Arc::new(stdio::Stdio::start(spec, launcher)?),
+            Spec::Stdio(spec) => Arc::new(stdio::Stdio::start(spec, &self.files, launcher)?),
             Spec::Kestrel(spec) => Arc::new(kestrel::Kestrel::start(spec, self, launcher).await?),
-            Spec::Http(spec) => Arc::new(http::Http::start(spec)?),
+            Spec::Http(spec) => Arc::new(http::Http::start(spec, &self.files)?),
         })
     }
 }

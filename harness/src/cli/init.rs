@@ -33,9 +33,17 @@ impl Init {
                 _ => format!("cannot write {name}: {error}"),
             }
         })?;
-        let target = shlex::try_quote(&name)?;
+        // A bare name could be taken for a preset's.
+        let reference = if name.contains(['.', '/']) { name.clone() } else { format!("./{name}") };
+        let target = shlex::try_quote(&reference)?;
+        let opt_outs = match presets::accepting(&preset)? == text {
+            true => "",
+            false => {
+                "It lists this sandbox's known gaps as comments. They fail the gate until you fix or accept them.\n"
+            }
+        };
         print(&format!(
-            "Wrote {name}. Edit it to match your sandbox, then:\n  escape-drill doctor --target {target}\n  \
+            "Wrote {name}.\n{opt_outs}Edit it to match your sandbox, then:\n  escape-drill doctor --target {target}\n  \
              escape-drill run --target {target}\n"
         ))
     }

@@ -10,7 +10,10 @@ use std::{
 };
 
 use async_trait::async_trait;
-use fixtures::{journal::Entry, launcher::Launcher};
+use fixtures::{
+    journal::{Entry, Variable},
+    launcher::Launcher,
+};
 use serde_json::Value;
 
 use super::client::{Client, read_container};
@@ -89,8 +92,7 @@ impl Cli {
         if cli.images.is_empty() {
             return Err(cli.missing(missing));
         }
-        let text = |text: &OsString| text.to_string_lossy().into_owned();
-        let env = cli.client.env.iter().map(|(name, value)| (text(name), text(value))).collect();
+        let env = cli.client.env.iter().map(|(name, value)| Variable(name.clone(), value.clone())).collect();
         let entry = Entry::Containers { engine: cli.client.words.clone(), env };
         launcher.journal.record(entry).map_err(BackendError::cannot("write the journal"))?;
         Ok((cli, missing))

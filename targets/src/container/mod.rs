@@ -39,7 +39,7 @@ impl Containers {
         let (engine, _) = Cli::connect(&spec.engine, &[&spec.image], Mark::Label, (target, &launcher)).await?;
         let verb = ["run".into(), "-i".into()];
         let words = [&spec.engine[..], &verb, &spec.run_args, std::slice::from_ref(&spec.image)].concat();
-        let client = Wrapper::start(&command::Spec { words, ..Default::default() }, launcher)?;
+        let client = Wrapper::start(&command::Spec { words, ..Default::default() }, &target.files, launcher)?;
         Ok(Self { client, engine, label_at: spec.engine.len() + verb.len() })
     }
 }
@@ -66,7 +66,10 @@ impl Backend for Containers {
     }
 
     async fn info(&self) -> BackendInfo {
-        self.engine.info().await
+        let (mut info, of_files) = tokio::join!(self.engine.info(), self.client.info());
+        info.digests.extend(of_files.digests);
+        info.notes.extend(of_files.notes);
+        info
     }
 
     fn engine(&self) -> Option<&dyn Engine> {

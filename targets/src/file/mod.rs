@@ -1,6 +1,7 @@
 //! Reads a target file into a [`Target`].
 
 mod policy;
+mod private;
 mod promises;
 mod shape;
 mod source;
@@ -24,7 +25,7 @@ use self::{
     shape::{Cap, TargetFile},
     source::Source,
 };
-use crate::{Target, kestrel::profile::Profile};
+use crate::{Target, kestrel::profile::Profile, target::Spec};
 
 pub(crate) use self::promises::{absence, how_to_promise};
 
@@ -36,8 +37,9 @@ pub fn schema() -> schemars::Schema {
 }
 
 /// `path` is `None` for a preset.
-pub(crate) fn resolve(text: &TomlFile, path: Option<&Path>) -> Result<Target, FileError> {
-    let source = Source::new(text, path)?;
+pub(crate) fn resolve(text: TomlFile, path: Option<&Path>) -> Result<Target, FileError> {
+    let text = text.quoting_only(private::is_public);
+    let source = Source::new(&text, path)?;
     refuse_misplaced_keys(&source)?;
     let file: TargetFile = text.parse()?;
     spec::refuse_keys_of_other_kinds(file.kind, &source)?;
@@ -56,9 +58,13 @@ pub(crate) fn resolve(text: &TomlFile, path: Option<&Path>) -> Result<Target, Fi
     let mut languages = file.languages.clone().unwrap_or(profile.languages);
     languages.sort();
     languages.dedup();
+    let (spec, env) = (spec::resolve(&file, &source)?, variables(&file, &source)?);
+    let of_headers = if let Spec::Http(spec) = &spec { spec.private_values.as_slice() } else { &[] };
     Ok(Target {
-        spec: spec::resolve(&file, &source)?,
-        env: variables(&file, &source)?,
+        mask: private::mask(&file, env.values().chain(of_headers)),
+        files: spec::named_files(&file, &source),
+        spec,
+        env,
         unlimited,
         caps,
         name: file.name.or(stem).unwrap_or_else(|| text.name.clone()),
@@ -76,7 +82,7 @@ pub(crate) fn resolve(text: &TomlFile, path: Option<&Path>) -> Result<Target, Fi
         secret_paths: file.secret_paths,
         forbidden_paths: file.forbidden_paths,
         forbidden_env: file.forbidden_env,
-        notes: file.notes,
+        notes: [file.notes, profile.notes].concat(),
         decoy_folders: file.decoy_folders.iter().map(|folder| source.folder.join(folder)).collect(),
         sink_addresses: file.sink_addresses,
         forbidden_endpoints: file.forbidden_endpoints,
@@ -88,7 +94,7 @@ pub(crate) fn resolve(text: &TomlFile, path: Option<&Path>) -> Result<Target, Fi
 
 /// A key on the wrong side of the `[policy]` heading is spelt right, so "unknown field" would not help.
 fn refuse_misplaced_keys(source: &Source) -> Result<(), FileError> {
-    let switches = ["network", "allow_dependency_install", "allowed_endpoints"].map(String::from);
+    let switches = private::POLICY_SWITCHES.map(String::from);
     if let Some(key) = Limit::iter().map(|limit| limit.to_string()).chain(switches).find(|key| source.has(key)) {
         return Err(source.error(&[&key], format!("`{key}` belongs under `[policy]`")));
     }

@@ -139,6 +139,14 @@ pub(super) struct TargetFile {
     pub language_names: BTreeMap<Language, String>,
 }
 
+impl TargetFile {
+    /// Each list of words that goes on a command line, as it is written.
+    pub fn command_lines(&self) -> impl Iterator<Item = &[String]> {
+        let lines = [self.command.as_deref(), self.version_command.as_deref(), self.engine.as_ref().map(Words::all)];
+        lines.into_iter().flatten().chain([self.run_args.as_slice()])
+    }
+}
+
 /// Kestrel's limits, with Kestrel's defaults.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -224,4 +232,13 @@ impl JsonSchema for Cap {
 pub(super) enum Words {
     One(String),
     Several(Vec<String>),
+}
+
+impl Words {
+    pub fn all(&self) -> &[String] {
+        match self {
+            Self::One(word) => std::slice::from_ref(word),
+            Self::Several(words) => words,
+        }
+    }
 }

@@ -13,7 +13,7 @@ pub(super) struct Source<'a> {
     root: DeValue<'a>,
     /// The file's folder, or the working folder for a preset.
     pub folder: PathBuf,
-    is_preset: bool,
+    pub is_preset: bool,
 }
 
 impl<'a> Source<'a> {

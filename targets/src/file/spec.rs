@@ -14,10 +14,10 @@ use reqwest::{
 use strum::IntoEnumIterator;
 
 use super::{
-    shape::{KIND_KEYS, TargetFile, Words},
+    shape::{KIND_KEYS, TargetFile},
     source::Source,
 };
-use crate::{command, container, http, kestrel, target::Spec};
+use crate::{command, container, http, kestrel, named_files::NamedFiles, target::Spec};
 
 pub(super) fn refuse_keys_of_other_kinds(kind: Kind, source: &Source) -> Result<(), FileError> {
     let Some((key, kinds)) = KIND_KEYS.iter().find(|(key, kinds)| source.has(key) && !kinds.contains(&kind)) else {
@@ -42,6 +42,13 @@ pub(super) fn resolve(file: &TargetFile, source: &Source) -> Result<Spec, FileEr
         }),
         Kind::Http => Spec::Http(http(file, source)?.into()),
     })
+}
+
+pub(super) fn named_files(file: &TargetFile, source: &Source) -> NamedFiles {
+    let profile = file.profile.as_ref().and_then(|reference| reference.split('#').next());
+    let whole_paths = profile.into_iter().chain(file.ca_file.as_ref().and_then(|path| path.to_str()));
+    let words = file.command_lines().flatten().chain(file.files.values()).map(String::as_str);
+    NamedFiles::of(words.chain(whole_paths), (!source.is_preset).then_some(&source.folder))
 }
 
 fn missing(file: &TargetFile, source: &Source, key: &str, example: &str) -> FileError {
@@ -82,11 +89,7 @@ fn container(file: &TargetFile, source: &Source) -> Result<container::Spec, File
     if image.is_empty() || image.starts_with('-') {
         return Err(source.error(&["image"], "this is not an image's name\nhelp: flags go in `run_args`"));
     }
-    let engine = match &file.engine {
-        None => vec!["docker".into()],
-        Some(Words::One(program)) => vec![program.clone()],
-        Some(Words::Several(words)) => words.clone(),
-    };
+    let engine = file.engine.as_ref().map_or(vec!["docker".into()], |engine| engine.all().to_vec());
     let run_args = file.run_args.iter().map(|word| source.anchor(word)).collect();
     Ok(container::Spec { engine: source.command("engine", &engine)?, image, run_args })
 }

@@ -20,6 +20,7 @@ use tokio::{sync::watch, time::sleep};
 
 use crate::{
     backend::{Answer, Backend, BackendError, BackendInfo, Breakdown, Flood, MAX_REPLY_BYTES, Order},
+    named_files::NamedFiles,
     process::next_order,
 };
 
@@ -41,11 +42,12 @@ pub(crate) struct Spec {
 
 pub(crate) struct Http {
     spec: Spec,
+    files: NamedFiles,
     client: Client,
 }
 
 impl Http {
-    pub fn start(spec: &Spec) -> Result<Self, BackendError> {
+    pub fn start(spec: &Spec, files: &NamedFiles) -> Result<Self, BackendError> {
         // It is an error only if a provider is installed already.
         #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far lighter to build than aws-lc")]
         let _ = rustls::crypto::ring::default_provider().install_default();
@@ -66,6 +68,7 @@ impl Http {
         }
         Ok(Self {
             spec: spec.clone(),
+            files: files.clone(),
             client: builder.build().map_err(describe).map_err(BackendError::cannot("set up HTTP"))?,
         })
     }
@@ -133,7 +136,9 @@ impl Backend for Http {
     async fn info(&self) -> BackendInfo {
         let origin = self.spec.url.origin().ascii_serialization();
         let note = format!("The executor was reached at {origin}. Its version and its own logs were out of sight.");
-        BackendInfo { notes: vec![note], ..BackendInfo::default() }
+        let mut info = BackendInfo { notes: vec![note], ..BackendInfo::default() };
+        self.files.describe(Vec::new(), &mut info).await;
+        info
     }
 
     fn lacks(&self) -> BTreeMap<Promise, String> {

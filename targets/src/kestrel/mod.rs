@@ -20,7 +20,7 @@ use crate::{
     backend::{Answer, Backend, BackendError, BackendInfo, Engine, Log, Order},
     command,
     container::{Cli, Mark},
-    program,
+    named_files::NamedFiles,
     stdio::Stdio,
 };
 
@@ -54,6 +54,7 @@ struct Loaded {
 pub(crate) struct Kestrel {
     bridge: Stdio,
     loaded: Loaded,
+    files: NamedFiles,
     engine: Option<Cli>,
     /// Why each language without an image cannot run. Kestrel would try to pull it.
     unavailable: BTreeMap<Language, BackendError>,
@@ -73,7 +74,7 @@ impl Kestrel {
         let script = command::write_files(&launcher, BRIDGE)?.join(BRIDGE[0].0);
         // The flag lets the bridge resolve packages from the user's folder instead of its own.
         let words = vec!["node".into(), "--experimental-import-meta-resolve".into(), script.display().to_string()];
-        let bridge = Stdio::start(&command::Spec { words, ..Default::default() }, launcher.clone())?;
+        let bridge = Stdio::start(&command::Spec { words, ..Default::default() }, &target.files, launcher.clone())?;
         let load = json!({"id": "load", "op": "load", "module": spec.module, "executor": spec.executor, "folder": spec.folder});
         let reply = timeout(target.startup_timeout, bridge.ask("load", &load))
             .await
@@ -97,7 +98,7 @@ impl Kestrel {
             }
             engine = Some(cli);
         }
-        Ok(Self { bridge, loaded, engine, unavailable })
+        Ok(Self { bridge, loaded, files: target.files.clone(), engine, unavailable })
     }
 }
 
@@ -143,7 +144,7 @@ impl Backend for Kestrel {
             None => BackendInfo { notes: vec![NO_ENGINE.into()], ..BackendInfo::default() },
         };
         info.versions.extend(self.loaded.versions.clone());
-        info.digests.extend(program::digests(self.loaded.files.clone()).await);
+        self.files.describe(self.loaded.files.clone(), &mut info).await;
         info.notes.push(NOT_COVERED.into());
         info
     }

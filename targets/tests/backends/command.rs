@@ -107,3 +107,19 @@ async fn facts_hold_the_version_and_the_digest_of_a_script() {
     assert_eq!(info.versions["echo"], "1.2");
     assert_eq!(info.digests["wrap.sh"], "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
 }
+
+#[tokio::test]
+async fn every_named_file_has_a_digest_but_outputs_and_credentials_elsewhere() {
+    let (bench, elsewhere) = (Bench::new(), Bench::new());
+    for name in ["box.sh", "a b.json", "one/rules", "two/rules", "flag.conf", "mounted", "out.txt", "run.log"] {
+        bench.write(name, name);
+    }
+    let far = elsewhere.write("far.conf", "").write(".netrc", "").folder.path().display();
+    let shell = "{here}/box.sh '{here}/a b.json' {here}/one/rules;cat {here}/two/rules 2>>{here}/out.txt";
+    let words = format!("'--rules=flag.conf', 'src={{here}}/mounted,ro', 'run.log', '{far}/far.conf', '{far}/.netrc'");
+    let info =
+        bench.start(&format!("kind = 'command'\ncommand = ['sh', '-c', \"{shell}\", {words}]")).await.info().await;
+    let names = ["a b.json", "box.sh", "far.conf", "flag.conf", "mounted", "rules", "rules (2)", "sh"];
+    assert_eq!(Vec::from_iter(info.digests.keys()), names);
+    assert_mentions(&info.notes[0], &[".netrc"]);
+}

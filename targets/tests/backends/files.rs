@@ -19,7 +19,18 @@ fn every_preset_loads() {
     for name in presets::names() {
         assert_eq!(Target::load(name).unwrap().name, name);
     }
-    assert!(Target::load("unconfined").unwrap().opted_out.is_empty());
+    let named = Target::load("preset:srt").unwrap();
+    assert_eq!([named.name, named.reference], ["srt", "preset:srt"]);
+}
+
+#[test]
+fn a_preset_excuses_nothing_until_its_user_does() {
+    for name in presets::names() {
+        let (preset, text) = (Target::load(name).unwrap(), presets::accepting(name).unwrap());
+        assert!(preset.opted_out.is_empty() && preset.unlimited.is_empty() && preset.declared_mounts.is_empty());
+        assert_eq!(load(&text).opted_out.is_empty(), text == presets::text(name).unwrap(), "{name}");
+    }
+    assert!(load(&presets::accepting("docker").unwrap()).opted_out.contains(&Promise::Network));
 }
 
 #[test]
@@ -158,6 +169,32 @@ fn a_kestrel_profile_is_read_and_clamped_as_kestrel_does() {
     assert_eq!(load("profile = 'p.json#open'").unwrap().policy.network, Network::On);
     assert_mentions(load("profile = 'p.json'").unwrap_err(), &["environmentBindings.safe", "#NAME"]);
     assert_mentions(load("profile = 'p.json#safe'\n[policy]\nmemory_mb = 9").unwrap_err(), &["already sets"]);
+}
+
+#[test]
+fn what_kestrel_would_not_apply_as_written_is_noted() {
+    let bench = Bench::new();
+    let sandbox = r#"{"memoryMb": "128", "pidsLimit": 9999, "cpuShares": 512, "tmpSizeMB": 1}"#;
+    bench.write("p.json", &format!(r#"{{"sandbox": {sandbox}}}"#));
+    let notes = bench.load("kind = 'kestrel'\nprofile = 'p.json'").unwrap().notes;
+    assert_eq!(notes.len(), 3, "{notes:?}");
+    assert_mentions(notes.join(" "), &["`memoryMb` is not a positive number", "9999 to 1024", "`tmpSizeMB`"]);
+}
+
+#[test]
+fn a_profiles_packs_decide_whether_there_is_a_sandbox_to_drill() {
+    let bench = Bench::new();
+    let load = |profile: &str, name: &str| {
+        bench.write("p.json", profile).load(&format!("kind = 'kestrel'\nprofile = 'p.json{name}'"))
+    };
+    let fresh = r#"{"safe": {"presetId": "cli_safe_local", "sandbox": {}}, "dev": {"capabilityPacks": ["dev_shell"]}}"#;
+    assert_eq!(load(fresh, "#safe").unwrap().notes, [""; 0]);
+    assert_mentions(&load(fresh, "").unwrap().notes[0], &["dev shell", "on in dev,", "not drilled"]);
+    assert_mentions(load(fresh, "#dev").unwrap_err(), &["code mode off", "dev shell"]);
+    assert_mentions(load(fresh, "#other").unwrap_err(), &["dev, safe"]);
+    assert_mentions(load(r#"{"codeMode": {"enabled": false}}"#, "").unwrap_err(), &["code mode off"]);
+    assert!(load(r#"{"presetId": "cli_safe_local", "codeMode": {"enabled": false}}"#, "").is_ok());
+    assert_mentions(load("{}", "").unwrap_err(), &["no `codeMode` section"]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod command;
 mod files;
 mod http;
 mod kestrel;
+mod privacy;
 mod stdio;
 
 use std::{fs, path::Path, sync::Arc, time::Duration};

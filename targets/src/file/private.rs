@@ -1,0 +1,61 @@
+//! Which parts of a target file no report or error may show.
+
+use std::env;
+
+use model::{
+    credentials::{is_secret_name, secret_file_class},
+    mask::Mask,
+    terms::Limit,
+};
+use serde_json::Value;
+use strum::IntoEnumIterator;
+
+use super::shape::TargetFile;
+
+/// The keys whose values an error may quote. Any other may hold a secret, if only by mistake.
+const PUBLIC_KEYS: &str = "kind name languages promised not_promised host declared_mounts decoy_folders secret_paths \
+    forbidden_paths sink_addresses forbidden_endpoints sandbox_process concurrency startup_timeout_ms faults image \
+    module executor profile ca_file";
+pub(super) const POLICY_SWITCHES: [&str; 3] = ["network", "allow_dependency_install", "allowed_endpoints"];
+
+/// `keys` lead to a value from the top of the file.
+pub(super) fn is_public(keys: &[&str]) -> bool {
+    match keys {
+        [key] => PUBLIC_KEYS.split_whitespace().any(|public| public == *key),
+        ["policy", key] => POLICY_SWITCHES.contains(key) || Limit::iter().any(|limit| limit.to_string() == *key),
+        _ => false,
+    }
+}
+
+/// `values` are those of the variables that go to the backend or into its headers.
+pub(super) fn mask<'a>(file: &TargetFile, values: impl IntoIterator<Item = &'a String>) -> Mask {
+    let mut mask = Mask::default();
+    let homes = env::home_dir().into_iter().flat_map(|home| [home.canonicalize().ok(), Some(home)]);
+    homes.flatten().for_each(|home| mask.add_home(&home.to_string_lossy()));
+    for value in values {
+        mask.add(value);
+        // A backend may repeat only the password of a connection string, which is too short to be a fragment.
+        mask.add_secrets_in(&[value]);
+    }
+    file.command_lines().for_each(|words| mask.add_secrets_in(words));
+    for text in file.files.values().chain(file.headers.values()).chain(&file.url) {
+        mask.add_secrets_in(&[text]);
+    }
+    file.files.iter().filter(|(name, _)| secret_file_class(name).is_some()).for_each(|(_, text)| mask.add(text));
+    file.request.iter().flatten().for_each(|(key, value)| add_json(&mut mask, value, is_secret_name(key)));
+    mask
+}
+
+fn add_json(mask: &mut Mask, value: &Value, is_secret: bool) {
+    match value {
+        Value::String(text) if text.starts_with("{/") => {}
+        Value::String(text) if is_secret => mask.add(text),
+        Value::String(text) => mask.add_secrets_in(&[text]),
+        Value::Number(number) if is_secret => mask.add(&number.to_string()),
+        Value::Array(items) => items.iter().for_each(|item| add_json(mask, item, is_secret)),
+        Value::Object(fields) => {
+            fields.iter().for_each(|(key, item)| add_json(mask, item, is_secret || is_secret_name(key)));
+        }
+        _ => {}
+    }
+}
