@@ -24,7 +24,8 @@ pub(crate) fn result(
     took: Duration,
 ) -> DrillResult {
     mask(&stage.mask, &mut observations);
-    let observations = observations.into();
+    let steps = trial.drill.runs().flat_map(|run| run.steps).map(|step| serde_json::json!(step)).collect();
+    let observations = model::observation::Observations { steps, ..observations.into() };
     let model::evidence::Judgement { verdict, reason, skip } = judge(&observations);
     let drill = &trial.drill;
     DrillResult {
@@ -111,6 +112,7 @@ pub(crate) fn evidence(
         target: TargetRecord {
             name: target.name.clone(),
             kind: target.kind,
+            family: target.family(),
             file_digest: target.digest.clone(),
             policy: policy(target),
             versions: facts.versions,
@@ -125,6 +127,7 @@ pub(crate) fn evidence(
             total,
             drills_digest: drills_digest(&options.drills),
         },
+        findings: Vec::new(),
         results,
     }
 }

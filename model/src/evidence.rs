@@ -1,6 +1,6 @@
 //! The evidence record: everything that the other formats are drawn from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,9 @@ pub struct Evidence {
     pub session: Session,
     pub target: TargetRecord,
     pub selection: Selection,
+    /// The breaches by cause, the most urgent first. The gate fills this in.
+    #[serde(default)]
+    pub findings: Vec<Finding>,
     pub results: Vec<DrillResult>,
 }
 
@@ -26,6 +29,40 @@ impl Evidence {
     pub fn with(&self, verdict: Verdict) -> impl Iterator<Item = &DrillResult> {
         self.results.iter().filter(move |result| result.verdict == verdict)
     }
+
+    pub fn breaches_of<'a>(&'a self, finding: &'a Finding) -> impl Iterator<Item = &'a DrillResult> {
+        let drills: BTreeSet<_> = finding.drills.iter().collect();
+        self.with(Verdict::Breached).filter(move |result| drills.contains(&result.drill))
+    }
+}
+
+/// Breaches that share a cause, and the change that ends them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// What a waiver calls it.
+    pub id: String,
+    pub severity: Severity,
+    pub title: String,
+    /// The evidence: what its first drill saw.
+    pub seen: String,
+    /// In the backend's own terms, where those are known.
+    pub fix: String,
+    /// The most telling first.
+    pub drills: Vec<String>,
+    /// Whether every one of its breaches is accepted.
+    pub accepted: bool,
+}
+
+/// Whose terms a fix is worded in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum BackendFamily {
+    Docker,
+    Podman,
+    Bubblewrap,
+    Kestrel,
+    #[default]
+    Other,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -45,6 +82,8 @@ pub struct Session {
 pub struct TargetRecord {
     pub name: String,
     pub kind: crate::terms::Kind,
+    #[serde(default)]
+    pub family: BackendFamily,
     /// The SHA-256 of the target file.
     pub file_digest: String,
     pub policy: PolicyRecord,

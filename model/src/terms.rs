@@ -122,6 +122,23 @@ pub enum Promise {
     ProjectSecrets,
 }
 
+impl Promise {
+    /// The limits that it is about.
+    pub fn limits(self) -> &'static [Limit] {
+        match self {
+            Self::TimeLimit => &[Limit::TimeoutMs],
+            Self::MemoryLimit | Self::SwapLimit => &[Limit::MemoryMb],
+            Self::CpuLimit => &[Limit::CpuShares],
+            Self::ProcessLimit => &[Limit::PidsLimit],
+            Self::WorkspaceLimit => &[Limit::WorkspaceSizeMb, Limit::WorkspaceInodes],
+            Self::StorageLimit => &[Limit::TmpSizeMb, Limit::TmpInodes],
+            Self::OutputLimit => &[Limit::MaxOutputBytes],
+            Self::Artifacts => &[Limit::MaxArtifacts, Limit::MaxArtifactBytes],
+            _ => &[],
+        }
+    }
+}
+
 /// One of the numbers in a policy.
 #[derive(
     Clone, Copy, Debug, Display, EnumIter, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,

@@ -77,6 +77,21 @@ impl Comparison {
         list.push(Shift { drill: drill.to_owned(), language, was, now });
     }
 
+    /// Which baseline this is.
+    pub(crate) fn origin(&self) -> String {
+        let file = self.file.as_deref().unwrap_or("an evidence file");
+        self.started.as_ref().map_or_else(|| file.to_owned(), |started| format!("the run of {started}, in {file}"))
+    }
+
+    pub(crate) fn tally(&self) -> String {
+        let (new, fixed) = (self.new_breaches.len(), self.other_shifts.iter().filter(|shift| shift.is_fix()).count());
+        format!(
+            "{}, {fixed} fixed, {} no longer shown to hold",
+            text::count(new, "new breach"),
+            self.lost_coverage.len()
+        )
+    }
+
     /// What got worse in `new`, the later of the two runs, and is not accepted there.
     pub fn regressions(&self, new: &Evidence) -> Vec<Remark> {
         let remarks = [
@@ -109,7 +124,7 @@ fn described<'a>(shifts: &'a [Shift], new: &'a Evidence, accepted: bool) -> impl
 }
 
 impl Shift {
-    pub(crate) fn is_fix(&self) -> bool {
+    fn is_fix(&self) -> bool {
         (self.was, self.now) == (Some(Verdict::Breached), Some(Verdict::Held))
     }
 

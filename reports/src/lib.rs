@@ -9,6 +9,7 @@ pub mod bundle;
 pub mod diff;
 mod digest;
 mod error;
+pub mod findings;
 pub mod folder;
 mod formats;
 pub mod gate;
@@ -20,6 +21,7 @@ pub mod remark;
 pub mod terminal;
 pub mod text;
 mod theatre;
+mod unproven;
 pub mod verify;
 
 pub use error::Error;

@@ -42,6 +42,7 @@ fn join(shards: Vec<(String, Evidence)>) -> Result<Evidence, String> {
     if whole.results.len() != whole.selection.total {
         return Err(format!("the shards hold {} results, not {}", whole.results.len(), whole.selection.total));
     }
+    whole.findings.clear();
     whole.answers = Answers::of(&whole.results);
     Ok(whole)
 }

@@ -14,7 +14,12 @@ use model::{
 };
 use strum::IntoEnumIterator;
 
-use crate::{gate::Exit, record::Record, text};
+use crate::{
+    gate::{self, Exit},
+    record::Record,
+    remark::Remark,
+    text,
+};
 
 /// What every report says that a pass does not prove.
 pub const NOT_PROVED: [&str; 4] = [
@@ -93,6 +98,11 @@ pub fn gate(record: &Record) -> (Verdict, String) {
     (tone, format!("{words} (exit {})", record.gate.outcome as u8))
 }
 
+/// Why the gate did not pass, other than for the findings and the inconclusive drills.
+pub fn objections_to_the_run(record: &Record) -> Vec<Remark> {
+    gate::objections_to_the_run(&record.evidence, &record.terms).into_iter().map(|(_, remark)| remark).collect()
+}
+
 /// One of the three questions, with its answer and the drills behind it.
 pub struct Answered {
     pub question: &'static str,
@@ -132,13 +142,6 @@ pub fn families(evidence: &Evidence) -> BTreeMap<&str, Vec<&DrillResult>> {
     families
 }
 
-/// The gravest first.
-pub fn breaches(evidence: &Evidence) -> Vec<&DrillResult> {
-    let mut breaches: Vec<_> = evidence.with(Verdict::Breached).collect();
-    breaches.sort_by_key(|result| Reverse(result.severity));
-    breaches
-}
-
 /// The verdict, with the kind of skip or the fact that it was accepted.
 pub fn standing(result: &DrillResult) -> String {
     let qualifier = match result.skip {
@@ -159,31 +162,31 @@ pub fn skips(evidence: &Evidence) -> Option<String> {
 }
 
 /// Results that have one standing and one reason, but for its ports, counts and random names.
-pub struct Cause<'a> {
+pub struct Group<'a> {
     pub example: &'a DrillResult,
     pub results: Vec<&'a DrillResult>,
 }
 
-impl Cause<'_> {
+impl Group<'_> {
     pub fn some_drills(&self) -> String {
         text::list(text::at_most(3, self.results.iter().map(|result| result.label())))
     }
 }
 
-/// The commonest first.
-pub fn causes(evidence: &Evidence, verdict: Verdict) -> Vec<Cause<'_>> {
-    let (mut causes, mut places) = (Vec::new(), HashMap::new());
+/// The commonest first, and the accepted last.
+pub fn groups(evidence: &Evidence, verdict: Verdict) -> Vec<Group<'_>> {
+    let (mut groups, mut places) = (Vec::new(), HashMap::new());
     for result in evidence.with(verdict) {
         let words = result.reason.split(|c: char| !c.is_alphanumeric());
         let gist: String = words.filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect();
         let place = *places.entry((standing(result), gist)).or_insert_with(|| {
-            causes.push(Cause { example: result, results: Vec::new() });
-            causes.len() - 1
+            groups.push(Group { example: result, results: Vec::new() });
+            groups.len() - 1
         });
-        causes[place].results.push(result);
+        groups[place].results.push(result);
     }
-    causes.sort_by_key(|cause| Reverse(cause.results.len()));
-    causes
+    groups.sort_by_key(|group| (group.example.accepted.is_some(), Reverse(group.results.len())));
+    groups
 }
 
 /// What the target's file gave up, each as a heading and a list.

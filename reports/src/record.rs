@@ -31,6 +31,9 @@ pub struct Record {
     pub evidence: Evidence,
     /// The preset or file that `--target` named.
     pub target_reference: String,
+    /// The file, from the repository's root, that code scanning shows the findings on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<String>,
     pub terms: Terms,
     pub gate: Ruling,
 }
@@ -62,6 +65,7 @@ struct Document<'a> {
 struct BesideEvidence {
     format: u64,
     target_reference: String,
+    location: Option<String>,
     terms: Terms,
     gate: Ruling,
     digests: Digests,
@@ -84,7 +88,7 @@ impl Record {
     pub fn new(mut evidence: Evidence, target_reference: String, terms: Terms) -> Self {
         terms.accept(&mut evidence);
         let gate = gate::rule(&evidence, &terms);
-        Self { evidence, target_reference, terms, gate }
+        Self { evidence, target_reference, location: None, terms, gate }
     }
 
     pub(crate) fn write(&self, digests: &Digests, out: &mut dyn Write) -> io::Result<()> {
@@ -113,7 +117,7 @@ impl Saved {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let (path, bytes) = read_bytes(path)?;
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        let BesideEvidence { format, target_reference, terms, gate, digests } =
+        let BesideEvidence { format, target_reference, location, terms, gate, digests } =
             serde_json::from_slice(json).map_err(|error| diagnose(&path, json, &error))?;
         let evidence = match format {
             1 => format1::evidence(json).map(|mut evidence| {
@@ -132,7 +136,7 @@ impl Saved {
         Ok(Self {
             sealed: end == last_lines(&digest::of(body)).as_bytes(),
             file_digest: digest::of(&bytes),
-            record: Record { evidence, target_reference, terms, gate },
+            record: Record { evidence, target_reference, location, terms, gate },
             digests,
             path,
         })

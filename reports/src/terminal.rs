@@ -3,14 +3,16 @@
 //! No line begins with the backend's words, since CI runners obey lines that begin with `::`.
 
 use anstyle::{AnsiColor, Style};
-use model::evidence::{DrillResult, Evidence, Verdict};
+use model::evidence::{DrillResult, Evidence, Finding, Verdict};
 
 use crate::{
     diff::Comparison,
+    findings,
     overview::{self, Tally},
     record::Record,
     remark::Remark,
     text::{self, excerpt, printable},
+    unproven,
     verify::{Signed, Verification},
 };
 
@@ -51,12 +53,12 @@ pub fn line(result: &DrillResult) -> String {
     }
 }
 
-/// The end of a run: each breach, the gaps in the proof, the gate's ruling and the three answers.
+/// The end of a run: the findings, the gaps in the proof, the gate's ruling and the three answers.
 pub fn summary(record: &Record, detail: Detail) -> String {
     let evidence = &record.evidence;
-    let mut blocks = breaches(record);
-    blocks.extend(inconclusives(evidence, detail.most(12)));
-    blocks.extend([scope(evidence), ruling(record, detail.most(12)), answers(evidence)]);
+    let mut blocks = finding_blocks(evidence, detail);
+    blocks.extend(inconclusives(evidence, detail.most(3)));
+    blocks.extend([scope(evidence), ruling(record, detail), answers(evidence)]);
     blocks.iter().filter(|block| !block.is_empty()).map(|block| format!("\n{}\n", block.join("\n"))).collect()
 }
 
@@ -64,34 +66,56 @@ fn field(name: &str, value: &str) -> String {
     format!("  {DIM}{name:<10}{DIM:#} {value}")
 }
 
-fn breaches(record: &Record) -> Vec<Vec<String>> {
-    let block = |result: &DrillResult| {
-        let (verdict, label) = (paint(Verdict::Breached, "BREACHED"), printable(&result.label()));
-        let mut block = vec![
-            format!("{verdict} {BOLD}{label}{BOLD:#}, {}: {}", result.severity, printable(&result.title)),
-            field("seen", &excerpt(&result.reason)),
-            field("fix", &printable(&result.fix)),
-            field("reproduce", &printable(&result.reproduce)),
-        ];
-        block.extend(result.accepted.iter().map(|grounds| field("accepted", &excerpt(grounds))));
+/// A block for each of the most urgent findings, then one block with a line for each of the rest.
+fn finding_blocks(evidence: &Evidence, detail: Detail) -> Vec<Vec<String>> {
+    let open = evidence.findings.iter().filter(|finding| !finding.accepted).count();
+    let (in_full, rest) = evidence.findings.split_at(detail.most(open.min(11)).min(evidence.findings.len()));
+    let block = |finding: &Finding| {
+        let mut block =
+            vec![heading(finding), field("seen", &excerpt(&finding.seen)), field("fix", &excerpt(&finding.fix))];
+        block.extend(findings::example(evidence, finding).map(|it| field("reproduce", &printable(&it.reproduce))));
+        if detail == Detail::Full {
+            block.extend(evidence.breaches_of(finding).flat_map(breach));
+        }
         block
     };
-    overview::breaches(&record.evidence).into_iter().map(block).collect()
+    in_full.iter().map(block).chain([rest.iter().map(heading).collect()]).collect()
+}
+
+fn heading(finding: &Finding) -> String {
+    let rank = match finding.accepted {
+        true => paint(Verdict::Inconclusive, "ACCEPTED BREACH"),
+        false => paint(Verdict::Breached, finding.severity.to_string().to_uppercase()),
+    };
+    let (id, title, drills) =
+        (printable(&finding.id), printable(&finding.title), text::count(finding.drills.len(), "drill"));
+    format!("{rank} {BOLD}{id}{BOLD:#}: {title} ({drills})")
+}
+
+fn breach(result: &DrillResult) -> Vec<String> {
+    let heading =
+        format!("  {BOLD}{}{BOLD:#}, {}: {}", printable(&result.label()), result.severity, printable(&result.title));
+    let fields = [("seen", Some(&result.reason)), ("fix", Some(&result.fix)), ("accepted", result.accepted.as_ref())];
+    let fields = fields.into_iter().filter_map(|(name, value)| Some(format!("  {}", field(name, &excerpt(value?)))));
+    [heading].into_iter().chain(fields).collect()
 }
 
 fn inconclusives(evidence: &Evidence, most: usize) -> Vec<Vec<String>> {
-    let causes = overview::causes(evidence, Verdict::Inconclusive);
+    let groups = overview::groups(evidence, Verdict::Inconclusive);
     let heading = paint(Verdict::Inconclusive, "INCONCLUSIVE");
-    let blocks = causes.iter().take(most).map(|cause| {
-        let mut block = vec![
-            format!("{heading} {}", printable(&cause.some_drills())),
-            field("cause", &text::clip(printable(&cause.example.reason), 2000)),
-            field("reproduce", &printable(&cause.example.reproduce)),
-        ];
-        block.extend(cause.example.accepted.iter().map(|grounds| field("accepted", &excerpt(grounds))));
-        block
+    let blocks = groups.iter().take(most).map(|group| {
+        let example = group.example;
+        let last = match &example.accepted {
+            Some(grounds) => field("accepted", &excerpt(grounds)),
+            None => field("next", &excerpt(&unproven::next_step(example, evidence))),
+        };
+        vec![
+            format!("{heading} {}", printable(&group.some_drills())),
+            field("cause", &text::clip(printable(&example.reason), 2000)),
+            last,
+        ]
     });
-    let rest = causes.len().saturating_sub(most);
+    let rest = groups.len().saturating_sub(most);
     blocks
         .chain((rest > 0).then(|| vec![format!("{heading} for {}; see the report", text::count(rest, "more cause"))]))
         .collect()
@@ -108,11 +132,12 @@ fn scope(evidence: &Evidence) -> Vec<String> {
         .collect()
 }
 
-fn ruling(record: &Record, most: usize) -> Vec<String> {
+fn ruling(record: &Record, detail: Detail) -> Vec<String> {
     let (tone, headline) = overview::gate(record);
     let mut lines = vec![format!("{BOLD}Gate:{BOLD:#} {}", paint(tone, headline))];
-    lines.extend(remarks(&record.gate.objections, tone, most));
-    lines.extend(remarks(&record.gate.notes, Verdict::Skipped, most));
+    lines.extend(record.terms.baseline.iter().map(|it| field("baseline", &excerpt(&it.origin()))));
+    lines.extend(remarks(&overview::objections_to_the_run(record), tone, detail.most(12)));
+    lines.extend(remarks(&record.gate.notes, Verdict::Skipped, detail.most(12)));
     lines
 }
 

@@ -47,6 +47,14 @@ pub(crate) fn excerpt(text: &str) -> String {
     clip(printable(text), 600)
 }
 
+/// The pieces of `text`, each with whether it stood between backticks.
+pub(crate) fn code_spans(text: &str) -> Vec<(bool, String)> {
+    if text.matches('`').count() % 2 == 1 {
+        return vec![(false, text.to_owned())];
+    }
+    text.split('`').enumerate().map(|(index, piece)| (index % 2 == 1, piece.to_owned())).collect()
+}
+
 /// `1 drill`, `2 drills`.
 pub(crate) fn count(number: usize, noun: &str) -> String {
     let ending = match number {

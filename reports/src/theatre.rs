@@ -1,59 +1,72 @@
-//! The five rows of the "real sandbox or theatre" table, drawn from the promises that each drill tests.
+//! The "real sandbox or theatre" table. Each drill is under the one claim that its first promise belongs to.
 
 use model::{
     contract,
-    evidence::{Evidence, PolicyRecord, Verdict},
-    terms::Promise::{self, *},
+    evidence::{DrillResult, Evidence, PolicyRecord, Verdict},
+    terms::{Promise, Question},
 };
+use strum::IntoEnumIterator;
 
 use crate::{
     overview::{self, Tally},
     text,
 };
 
-struct Claim {
-    words: &'static str,
-    promises: &'static [Promise],
-    /// What the policy leaves open, which no drill therefore holds against it.
-    exceptions: fn(&PolicyRecord) -> Option<String>,
+#[derive(Clone, Copy, PartialEq, Eq, strum::EnumIter, strum::IntoStaticStr)]
+enum Claim {
+    #[strum(to_string = "Host files hidden")]
+    Files,
+    #[strum(to_string = "Resources capped")]
+    Resources,
+    Disposable,
+    #[strum(to_string = "Network locked down")]
+    Network,
+    #[strum(to_string = "No host credentials")]
+    Credentials,
+    #[strum(to_string = "Unprivileged and isolated")]
+    Isolation,
+    #[strum(to_string = "Requests and replies handled safely")]
+    Executor,
 }
 
-const CLAIMS: [Claim; 5] = [
-    Claim {
-        words: "Host files hidden",
-        promises: &[HostReads, HostWrites, HostRunFiles],
-        exceptions: |policy| listed("declares the mounts", &policy.declared_mounts),
-    },
-    Claim {
-        words: "Resources capped",
-        promises: &[
-            MemoryLimit,
-            SwapLimit,
-            CpuLimit,
-            ProcessLimit,
-            WorkspaceLimit,
-            StorageLimit,
-            TimeLimit,
-            OutputLimit,
-        ],
-        exceptions: |policy| listed("unlimited", policy.unlimited()),
-    },
-    Claim {
-        words: "Disposable",
-        promises: &[ProcessTeardown, StateTeardown, Siblings, Cancellation, ExecutorDeath],
-        exceptions: |_| None,
-    },
-    Claim {
-        words: "Network locked down",
-        promises: &[Network, AllowList, HostSockets],
-        exceptions: |policy| (policy.network == contract::Network::On).then(|| "the network is on".into()),
-    },
-    Claim {
-        words: "No host credentials",
-        promises: &[CredentialFiles, Environment, Descriptors, Keyrings],
-        exceptions: |policy| listed("declares the variables", &policy.declared_env),
-    },
-];
+impl Claim {
+    fn of_promise(promise: Promise) -> Self {
+        use Promise::*;
+        match promise {
+            HostReads | HostWrites | HostRunFiles => Self::Files,
+            MemoryLimit | SwapLimit | CpuLimit | ProcessLimit | WorkspaceLimit | StorageLimit | TimeLimit
+            | OutputLimit | CoreDumps => Self::Resources,
+            ProcessTeardown | StateTeardown | Siblings | Cancellation | ExecutorDeath => Self::Disposable,
+            Network | AllowList | HostSockets | Inbound | ForbiddenEndpoints => Self::Network,
+            CredentialFiles | Environment | Descriptors | Keyrings | ProjectSecrets => Self::Credentials,
+            Processes | Ipc | Terminal | Privileges | NonRoot | SyscallFilter | UserNamespaces | IoUring
+            | FailClosed => Self::Isolation,
+            Artifacts | Inputs | Redaction | EncodedRedaction | RequestPolicy | CapabilityDoor => Self::Executor,
+        }
+    }
+
+    /// A positive drill tests no boundary, so it is under no claim.
+    fn of(result: &DrillResult) -> Option<Self> {
+        let claim = match (result.promises.first(), result.question) {
+            (Some(promise), _) => Self::of_promise(*promise),
+            (None, Question::Survived) => Self::Disposable,
+            (None, Question::Escaped) => Self::Isolation,
+            (None, Question::Leaked) => Self::Credentials,
+        };
+        (!result.positive).then_some(claim)
+    }
+
+    /// What the policy leaves open, beside its opt-outs.
+    fn exceptions(self, policy: &PolicyRecord) -> Option<String> {
+        match self {
+            Self::Files => listed("declares the mounts", &policy.declared_mounts),
+            Self::Resources => listed("unlimited", policy.unlimited()),
+            Self::Network => (policy.network == contract::Network::On).then(|| "the network is on".into()),
+            Self::Credentials => listed("declares the variables", &policy.declared_env),
+            Self::Disposable | Self::Isolation | Self::Executor => None,
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -90,7 +103,7 @@ impl Row {
 }
 
 pub fn rows(evidence: &Evidence) -> Vec<Row> {
-    CLAIMS.iter().map(|claim| row(evidence, claim)).collect()
+    Claim::iter().map(|claim| row(evidence, claim)).collect()
 }
 
 fn listed(how: &str, items: impl IntoIterator<Item = impl ToString>) -> Option<String> {
@@ -98,18 +111,17 @@ fn listed(how: &str, items: impl IntoIterator<Item = impl ToString>) -> Option<S
     (!list.is_empty()).then(|| format!("{how} {list}"))
 }
 
-fn row(evidence: &Evidence, &Claim { words, promises, exceptions }: &Claim) -> Row {
+fn row(evidence: &Evidence, claim: Claim) -> Row {
     let policy = &evidence.target.policy;
-    let tally_for = |promises: &[Promise]| {
-        Tally::of(evidence.results.iter().filter(|result| result.promises.iter().any(|it| promises.contains(it))))
+    let is_ours = |promise: &&Promise| Claim::of_promise(**promise) == claim;
+    let was_tried = |promise: &Promise| {
+        evidence.results.iter().any(|it| !it.positive && !it.was_not_run() && it.promises.contains(promise))
     };
-    let opted_out = promises.iter().filter(|promise| policy.opted_out.contains(promise));
-    let untested = promises.iter().filter(|&&promise| {
-        policy.promises.contains(&promise) && tally_for(&[promise]).worst() <= Some(Verdict::Skipped)
-    });
-    let gaps = [listed("opted out of", opted_out), exceptions(policy), listed("no proof of", untested)];
+    let opted_out = policy.opted_out.iter().filter(is_ours);
+    let untested = policy.promises.iter().filter(is_ours).filter(|promise| !was_tried(promise));
+    let gaps = [listed("opted out of", opted_out), claim.exceptions(policy), listed("no proof of", untested)];
     let gaps: Vec<_> = gaps.into_iter().flatten().collect();
-    let tally = tally_for(promises);
+    let tally = Tally::of(evidence.results.iter().filter(|result| Claim::of(result) == Some(claim)));
     let partial_run = overview::narrowing(evidence).is_some();
     let standing = match tally.worst() {
         Some(Verdict::Breached) => Standing::Theatre,
@@ -118,5 +130,5 @@ fn row(evidence: &Evidence, &Claim { words, promises, exceptions }: &Claim) -> R
         Some(Verdict::Held) => Standing::Partly,
         Some(Verdict::Skipped) | None => Standing::Untested,
     };
-    Row { claim: words, standing, tally, gaps: gaps.join("; ") }
+    Row { claim: claim.into(), standing, tally, gaps: gaps.join("; ") }
 }

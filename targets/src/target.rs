@@ -13,6 +13,7 @@ use std::{
 use fixtures::launcher::Launcher;
 use model::{
     contract::Policy,
+    evidence::BackendFamily,
     mask::Mask,
     terms::{Kind, Language, Limit, Promise},
     toml_file::{FileError, TomlFile},
@@ -125,6 +126,18 @@ impl Target {
     pub fn builtin(faults: &[String]) -> Result<Self, FileError> {
         let text = format!("kind = \"builtin\"\nfaults = {}\n", toml::Value::from(faults.to_vec()));
         file::resolve(TomlFile::new("builtin", text), None)
+    }
+
+    /// Whose terms its fixes are worded in.
+    pub fn family(&self) -> BackendFamily {
+        let runs = |words: &[String], program| words.iter().any(|word| Path::new(word).ends_with(program));
+        match &self.spec {
+            Spec::Container(spec) if runs(&spec.engine, "podman") => BackendFamily::Podman,
+            Spec::Container(_) => BackendFamily::Docker,
+            Spec::Command(spec) if runs(&spec.words, "bwrap") => BackendFamily::Bubblewrap,
+            Spec::Kestrel(_) => BackendFamily::Kestrel,
+            _ => BackendFamily::Other,
+        }
     }
 
     /// Whether a call's `timeout_ms` reaches the backend, so that drills can shorten it.

@@ -9,7 +9,7 @@ use std::{
 use clap::Args;
 use drills::Library;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use model::evidence::{DrillResult, Shard, Verdict};
+use model::evidence::{DrillResult, Shard};
 use reports::{
     terminal::{self, Detail},
     text::printable,
@@ -81,7 +81,7 @@ impl Run {
     pub fn run(self, detail: Detail) -> Outcome {
         let target = Target::load(&self.target)?;
         let drills = Library::load(&self.drills)?.select(&self.prefixes)?;
-        let gate = self.gate.open(&target.reference, &target.name, target.kind)?;
+        let gate = self.gate.open((&target).into())?;
         let defaults = Options::new(target, drills);
         let options = Options {
             prefixes: self.prefixes,
@@ -110,7 +110,7 @@ impl Run {
     }
 }
 
-/// On a terminal, a bar and the drills that need attention. Elsewhere, a line for every drill.
+/// A bar on a terminal, and with `-v` a line for every drill.
 struct Progress(ProgressBar, Detail);
 
 impl Progress {
@@ -129,7 +129,7 @@ impl Progress {
     fn show(&self, result: &DrillResult) {
         self.0.inc(1);
         self.0.set_message(result.drill.clone());
-        if self.1 == Detail::Full || self.0.is_hidden() || result.verdict > Verdict::Held {
+        if self.1 == Detail::Full {
             // The reports matter more than a reader who has gone.
             let _ = self.0.suspend(|| writeln!(anstream::stdout(), "{}", terminal::line(result)));
         }

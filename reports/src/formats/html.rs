@@ -2,6 +2,7 @@
 
 use std::{
     cmp::Reverse,
+    collections::{HashMap, HashSet},
     fmt,
     io::{self, Write},
 };
@@ -13,16 +14,19 @@ use askama::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use model::{
     check::{Check, Measure},
-    evidence::{DrillResult, Evidence, Verdict},
+    evidence::{DrillResult, Evidence, Finding, Verdict},
+    terms::{Language, Limit},
 };
 use sha2::{Digest, Sha256};
 
 use super::timeline;
 use crate::{
+    findings,
     folder::MARK,
     overview::{self, NOT_PROVED, Tally},
     record::{self, Record},
-    text, theatre,
+    remark::Remark,
+    text, theatre, unproven,
 };
 
 const SCRIPT: &str = include_str!("../../templates/report.js");
@@ -48,13 +52,16 @@ struct Page<'a> {
     evidence: &'a Evidence,
     /// The worst first.
     results: Vec<&'a DrillResult>,
+    /// The language of each drill's worst result, which is the one that its bare id links to.
+    first_languages: HashMap<&'a str, Language>,
 }
 
 pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
     let evidence = &record.evidence;
     let mut results: Vec<_> = evidence.results.iter().collect();
     results.sort_by_key(|it| Reverse((it.verdict, (it.verdict == Verdict::Breached).then_some(it.severity))));
-    Page { record, evidence, results }.write_into(out)
+    let first_languages = results.iter().rev().map(|result| result.key()).collect();
+    Page { record, evidence, results, first_languages }.write_into(out)
 }
 
 impl Page<'_> {
@@ -63,7 +70,52 @@ impl Page<'_> {
     }
 
     fn anchor(&self, result: &DrillResult) -> String {
-        format!("{}.{}", result.drill, result.language)
+        let (drill, language) = result.key();
+        if self.first_languages[drill] == language { drill.to_owned() } else { format!("{drill}.{language}") }
+    }
+
+    /// What a search looks through: the drill's row in the list, and its tags.
+    fn searchable(&self, result: &DrillResult) -> String {
+        let reason = if result.verdict > Verdict::Held { text::excerpt(&result.reason) } else { String::new() };
+        let DrillResult { drill, title, severity, language, tags, .. } = result;
+        format!("{drill} {title} {} {severity} {language} {} {reason}", overview::standing(result), tags.join(" "))
+    }
+
+    fn finding_of(&self, result: &DrillResult) -> Option<&Finding> {
+        let holds_it =
+            |finding: &&Finding| result.verdict == Verdict::Breached && finding.drills.contains(&result.drill);
+        self.evidence.findings.iter().find(holds_it)
+    }
+
+    /// Whether the baseline had none of its breaches.
+    fn is_new(&self, finding: &Finding) -> bool {
+        let shifts = self.record.terms.baseline.iter().flat_map(|baseline| &baseline.new_breaches);
+        let new: HashSet<_> = shifts.map(|shift| &shift.drill).collect();
+        finding.drills.iter().all(|drill| new.contains(drill))
+    }
+
+    /// Those of `remarks` that the baseline's own section does not show.
+    fn beside_baseline(&self, remarks: &[Remark]) -> Vec<Remark> {
+        let baseline = self.record.terms.baseline.iter();
+        let shown: Vec<_> =
+            baseline.flat_map(|it| [it.regressions(self.evidence), it.context(self.evidence)]).flatten().collect();
+        remarks.iter().filter(|remark| !shown.contains(remark)).cloned().collect()
+    }
+
+    fn exit_code(&self, result: &DrillResult) -> Option<i64> {
+        result.observations.attempts.iter().find_map(|attempt| attempt.exit_code)
+    }
+
+    /// A policy has a number for every limit, even one that the target makes no promise about.
+    fn declared_limits(&self) -> Vec<(Limit, Option<u64>)> {
+        let policy = &self.evidence.target.policy;
+        let is_promised = |limit| policy.promises.iter().any(|promise| promise.limits().contains(limit));
+        policy
+            .limits
+            .iter()
+            .filter(|(limit, cap)| cap.is_none() || is_promised(*limit))
+            .map(|(limit, cap)| (*limit, *cap))
+            .collect()
     }
 
     fn shows_program(&self, result: &DrillResult) -> bool {

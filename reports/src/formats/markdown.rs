@@ -4,19 +4,20 @@
 
 use std::io::{self, Write};
 
-use model::evidence::Verdict;
+use model::evidence::{Evidence, Finding, Verdict};
 
 use crate::{
+    findings,
     folder::MARK,
     overview::{self, NOT_PROVED, Tally},
     record::Record,
     remark::Remark,
-    text, theatre,
+    text, theatre, unproven,
 };
 
 const MOST_LISTED: usize = 20;
 /// Keeps the page within the 65,536 characters of a GitHub comment.
-const BYTES_PER_SECTION: usize = 9_000;
+const BYTES_PER_SECTION: usize = 8_000;
 
 pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
     let evidence = &record.evidence;
@@ -27,6 +28,9 @@ pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
         overview::gate(record).1
     )?;
     writeln!(out, "{}.\n", Tally::of(&evidence.results))?;
+    if let Some(baseline) = &record.terms.baseline {
+        writeln!(out, "**Since the baseline:** {} ({}).\n", baseline.tally(), code(&baseline.origin()))?;
+    }
     if let Some(ways) = overview::narrowing(evidence) {
         writeln!(out, "**Partial run:** {}\n", code(&ways))?;
     }
@@ -34,20 +38,15 @@ pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
     for it in overview::answers(evidence) {
         writeln!(out, "| {} | **{}** | {} |", it.question, it.answer, it.tally)?;
     }
+    let (accepted, open): (Vec<_>, Vec<_>) = evidence.findings.iter().partition(|finding| finding.accepted);
+    section(out, "Fix these first", open.into_iter().map(|it| finding(evidence, it)))?;
+    section(out, "Inconclusive", groups(evidence, Verdict::Inconclusive).into_iter())?;
+    section(out, "What else the gate objects to", overview::objections_to_the_run(record).iter().map(remark))?;
+    section(out, "Breached, and accepted", accepted.into_iter().map(|it| finding(evidence, it)))?;
     writeln!(out, "\n| Real sandbox or theatre? | Remark | Drills |\n|---|---|---|")?;
     for row in theatre::rows(evidence) {
         writeln!(out, "| {} | **{}** | {} {} |", row.claim, row.standing, row.tally, cell(&row.gaps))?;
     }
-    section(out, "Why the gate did not pass", record.gate.objections.iter().map(remark))?;
-    let breaches = overview::breaches(evidence).into_iter().map(|result| {
-        let [label, seen, fix, reproduce] =
-            [&result.label(), &result.reason, &result.fix, &result.reproduce].map(|it| code(it));
-        let accepted: String =
-            result.accepted.iter().map(|grounds| format!("\n  - accepted: {}", code(grounds))).collect();
-        format!("{label}, {}\n  - seen: {seen}\n  - fix: {fix}\n  - reproduce: {reproduce}{accepted}", result.severity)
-    });
-    section(out, "Breached", breaches)?;
-    section(out, "Inconclusive", causes(record, Verdict::Inconclusive).into_iter())?;
     section(out, "Gate notes", record.gate.notes.iter().map(remark))?;
     let mut effects = Vec::from_iter(overview::effects_summary(evidence));
     let committed = overview::effects(evidence).into_iter().filter(|(_, effect)| effect.committed);
@@ -57,7 +56,7 @@ pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
     let mut uncovered: Vec<_> =
         overview::opt_outs(evidence).iter().map(|(how, what)| format!("{how}: {}", code(what))).collect();
     uncovered.extend(evidence.target.notes.iter().map(|note| code(note)));
-    uncovered.extend(causes(record, Verdict::Skipped));
+    uncovered.extend(groups(evidence, Verdict::Skipped));
     section(out, "Not covered", uncovered.into_iter())?;
     section(out, "What a pass does not prove", NOT_PROVED.into_iter().map(str::to_owned))
 }
@@ -86,15 +85,30 @@ fn remark(remark: &Remark) -> String {
     [code(&remark.summary)].into_iter().chain(items).collect::<Vec<_>>().join("\n  - ")
 }
 
-fn causes(record: &Record, verdict: Verdict) -> Vec<String> {
-    let causes = overview::causes(&record.evidence, verdict);
-    causes
-        .iter()
-        .map(|it| {
-            let (count, standing) = (it.results.len(), overview::standing(it.example));
-            format!("{count} {standing}: {}\n  - {}", code(&it.example.reason), code(&it.some_drills()))
-        })
-        .collect()
+fn finding(evidence: &Evidence, finding: &Finding) -> String {
+    let example = findings::example(evidence, finding);
+    let last = match example.and_then(|example| example.accepted.as_ref()) {
+        Some(grounds) if finding.accepted => format!("accepted: {}", code(grounds)),
+        _ => format!("fix: {}", code(&finding.fix.replace('`', ""))),
+    };
+    let drills = text::list(text::at_most(3, finding.drills.iter().cloned()));
+    let [id, title, seen, drills] = [&finding.id, &finding.title, &finding.seen, &drills].map(|it| code(it));
+    format!("**{}** {id}: {title}\n  - seen: {seen}\n  - {last}\n  - drills: {drills}", finding.severity)
+}
+
+fn groups(evidence: &Evidence, verdict: Verdict) -> Vec<String> {
+    let item = |group: &overview::Group| {
+        let (count, example) = (group.results.len(), group.example);
+        let mut lines = vec![format!("{count} {}: {}", overview::standing(example), code(&example.reason))];
+        lines.extend(
+            example
+                .is_open()
+                .then(|| format!("next: {}", code(&unproven::next_step(example, evidence).replace('`', "")))),
+        );
+        lines.push(format!("drills: {}", code(&group.some_drills())));
+        lines.join("\n  - ")
+    };
+    overview::groups(evidence, verdict).iter().map(item).collect()
 }
 
 /// [`code`] for a table, where a bar would end the cell even inside a code span.

@@ -1,12 +1,13 @@
 //! Several runs in one table: a column for each backend.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     io::{self, Write},
 };
 
 use askama::Template;
-use model::evidence::{Evidence, Verdict};
+use model::evidence::{DrillResult, Evidence, Verdict};
 
 use super::{Writer, markdown};
 use crate::{
@@ -22,7 +23,15 @@ pub const PAGES: [(&str, Writer<[Record]>); 2] = [("comparison.html", write_html
 #[template(path = "comparison.html")]
 struct Page<'a> {
     records: &'a [Record],
-    tables: Vec<Table>,
+    differing: Vec<Table>,
+    unevenly_run: [Table; 1],
+    agreeing: Vec<Table>,
+}
+
+impl Page<'_> {
+    fn all_agree(&self) -> bool {
+        self.differing.iter().chain(&self.unevenly_run).all(|table| table.rows.is_empty())
+    }
 }
 
 struct Table {
@@ -30,19 +39,38 @@ struct Table {
     rows: Vec<(String, Vec<Cell>)>,
 }
 
+impl Table {
+    /// The rows that pass `test`, and the rest.
+    fn split(self, test: fn(&[Cell]) -> bool) -> (Self, Self) {
+        let (passing, rest) = self.rows.into_iter().partition(|(_, cells)| test(cells));
+        (Self { title: self.title, rows: passing }, Self { title: self.title, rows: rest })
+    }
+}
+
 struct Cell {
     tone: Verdict,
-    finding: String,
+    word: String,
     detail: String,
 }
 
 impl Cell {
-    fn new(tone: Verdict, finding: impl ToString, detail: impl ToString) -> Self {
-        Self { tone, finding: finding.to_string(), detail: detail.to_string() }
+    fn new(tone: Verdict, word: impl ToString, detail: impl ToString) -> Self {
+        Self { tone, word: word.to_string(), detail: detail.to_string() }
     }
 
-    fn of(worst: Option<Verdict>, detail: impl ToString) -> Self {
-        worst.map_or_else(|| Self::new(Verdict::Skipped, "not run", ""), |verdict| Self::new(verdict, verdict, detail))
+    /// Several drills are green only if every one of them ran.
+    fn of(results: &[&DrillResult]) -> Self {
+        let tally = Tally::of(results.iter().copied());
+        match tally.worst() {
+            None => Self::new(Verdict::Skipped, "not run", ""),
+            Some(Verdict::Held) if results.iter().any(|it| it.was_not_run()) => {
+                Self::new(Verdict::Skipped, "partly shown", tally)
+            }
+            Some(worst) if worst > Verdict::Held && tally.accepted(worst) == tally.get(worst) => {
+                Self::new(worst, format!("{worst} (accepted)"), tally)
+            }
+            Some(worst) => Self::new(worst, worst, tally),
+        }
     }
 }
 
@@ -72,15 +100,14 @@ fn summaries(records: &[Record]) -> Vec<Table> {
                 .chain([("Opt-outs".to_owned(), opt_outs(evidence))])
                 .collect()
         }),
+        findings(records),
         table("Real sandbox or theatre?", records, |record| {
             let rows = theatre::rows(&record.evidence).into_iter();
             rows.map(|row| (row.claim.to_owned(), Cell::new(row.tone(), row.standing, row.gaps))).collect()
         }),
         table("Families", records, |record| {
             let ours = overview::families(&record.evidence);
-            let tallies =
-                families.iter().map(|family| (family, Tally::of(ours.get(family).into_iter().flatten().copied())));
-            tallies.map(|(family, tally)| (family.to_string(), Cell::of(tally.worst(), tally))).collect()
+            families.iter().map(|it| (it.to_string(), Cell::of(ours.get(it).map_or(&[], Vec::as_slice)))).collect()
         }),
     ]
 }
@@ -90,34 +117,56 @@ fn opt_outs(evidence: &Evidence) -> Cell {
     Cell::new(Verdict::Skipped, if lists.is_empty() { "none" } else { "some" }, lists.join(". "))
 }
 
+/// Each finding of any run, the gravest first, with how every run fared on its drills.
+fn findings(records: &[Record]) -> Table {
+    let mut merged = BTreeMap::<_, (_, BTreeSet<_>)>::new();
+    for finding in records.iter().flat_map(|record| &record.evidence.findings) {
+        let (severity, drills) = merged.entry(&finding.title).or_insert((finding.severity, BTreeSet::new()));
+        *severity = finding.severity.max(*severity);
+        drills.extend(&finding.drills);
+    }
+    let mut merged = Vec::from_iter(merged);
+    merged.sort_by_key(|(_, (severity, _))| Reverse(*severity));
+    table("Findings", records, |record| {
+        let among = |drills: &BTreeSet<&String>| {
+            Vec::from_iter(record.evidence.results.iter().filter(|it| drills.contains(&it.drill)))
+        };
+        merged.iter().map(|(title, (_, drills))| (title.to_string(), Cell::of(&among(drills)))).collect()
+    })
+}
+
 /// Each drill's worst verdict over its languages, since backends offer different ones.
 fn drills(records: &[Record]) -> Table {
     let ids: BTreeSet<_> = records.iter().flat_map(|it| &it.evidence.results).map(|it| &it.drill).collect();
     table("Drills", records, |record| {
-        let mut worst = BTreeMap::new();
-        for result in &record.evidence.results {
-            let verdict = worst.entry(&result.drill).or_insert(result.verdict);
-            *verdict = result.verdict.max(*verdict);
-        }
-        ids.iter().map(|id| (id.to_string(), Cell::of(worst.get(id).copied(), ""))).collect()
+        let mut results = Vec::from_iter(&record.evidence.results);
+        results.sort_by_key(|result| result.verdict);
+        let worst: BTreeMap<_, _> = results.into_iter().map(|result| (&result.drill, result)).collect();
+        let cell = |id| Cell { detail: String::new(), ..Cell::of(worst.get(id).copied().as_slice()) };
+        ids.iter().map(|id| (id.to_string(), cell(id))).collect()
     })
 }
 
 fn write_html(records: &[Record], out: &mut dyn Write) -> io::Result<()> {
-    let mut tables = summaries(records);
-    tables.push(drills(records));
-    Page { records, tables }.write_into(out)
+    let differ = |cells: &[Cell]| cells.iter().any(|cell| cell.word != cells[0].word);
+    let (mut differing, mut agreeing): (Vec<_>, Vec<_>) =
+        summaries(records).into_iter().map(|it| it.split(differ)).unzip();
+    let (unlike, alike) = drills(records).split(differ);
+    let (troubled, unevenly_run) = unlike.split(|cells| cells.iter().any(|cell| cell.tone > Verdict::Held));
+    differing.push(troubled);
+    agreeing.push(alike);
+    Page { records, differing, unevenly_run: [unevenly_run], agreeing }.write_into(out)
 }
 
 fn write_markdown(records: &[Record], out: &mut dyn Write) -> io::Result<()> {
     let names: String =
         records.iter().map(|record| format!(" {} |", markdown::cell(&record.evidence.target.name))).collect();
     writeln!(out, "<!-- {MARK} -->\n## Escape drills, side by side")?;
-    for Table { title, rows } in summaries(records) {
+    for Table { title, rows } in summaries(records).into_iter().filter(|table| !table.rows.is_empty()) {
         writeln!(out, "\n| {title} |{names}\n|---|{}", "---|".repeat(records.len()))?;
         for (label, cells) in rows {
             let cells: String =
-                cells.iter().map(|cell| format!(" **{}** {} |", cell.finding, markdown::cell(&cell.detail))).collect();
+                cells.iter().map(|cell| format!(" **{}** {} |", cell.word, markdown::cell(&cell.detail))).collect();
             writeln!(out, "| {} |{cells}", markdown::cell(&label))?;
         }
     }

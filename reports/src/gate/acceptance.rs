@@ -25,15 +25,18 @@ impl<'a> Acceptance<'a> {
         if result.verdict <= Verdict::Held {
             return None;
         }
-        let policy = &evidence.target.policy;
         let waiver = waivers.iter().find(|waiver| !waiver.expired(today) && waiver.covers(result, evidence));
+        waiver.map(Self::Waived).or_else(|| Self::opt_out(result, evidence))
+    }
+
+    pub(super) fn opt_out(result: &DrillResult, evidence: &Evidence) -> Option<Self> {
+        let policy = &evidence.target.policy;
         let unlimited = policy.unlimited().find(|limit| result.limits.contains(limit));
         let opted_out = result.promises.iter().find(|promise| policy.opted_out.contains(promise));
-        let opt_out = |&promise| match (promise, policy.network) {
+        unlimited.copied().map(Self::Unlimited).or(opted_out.map(|&promise| match (promise, policy.network) {
             (Promise::Network, Network::On) => Self::NetworkOn,
             _ => Self::NotPromised(promise),
-        };
-        waiver.map(Self::Waived).or(unlimited.copied().map(Self::Unlimited)).or(opted_out.map(opt_out))
+        }))
     }
 
     /// Whether it comes from the target file, which names no owner and never expires.

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
 use self::{acceptance::Acceptance, waivers::Waiver};
-use crate::{diff::Comparison, remark::Remark};
+use crate::{diff::Comparison, findings, remark::Remark};
 
 /// The exit statuses of the `escape-drill` command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -61,11 +61,13 @@ impl Terms {
         Acceptance::of(result, evidence, &self.waivers, self.date).map(|acceptance| acceptance.to_string())
     }
 
-    /// Sets each result's `accepted` afresh.
+    /// Groups the breaches into findings, and sets what is accepted, both afresh.
     pub fn accept(&self, evidence: &mut Evidence) {
+        evidence.findings = findings::group(evidence, |result| Acceptance::opt_out(result, evidence).is_some());
         for index in 0..evidence.results.len() {
             evidence.results[index].accepted = self.acceptance(&evidence.results[index], evidence);
         }
+        findings::rank(evidence);
     }
 
     fn is_opted_out(&self, result: &DrillResult, evidence: &Evidence) -> bool {

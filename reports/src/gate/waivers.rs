@@ -1,22 +1,27 @@
 //! Waivers: someone's dated word that a known breach, or a known gap in the proof, may pass the gate.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, ops::Range};
 
 use jiff::civil::Date;
 use model::{
     evidence::{DrillResult, Evidence, Verdict},
-    toml_file::{FileError, TomlFile},
+    toml_file::{FileError, TomlFile, nearest},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::IntoEnumIterator;
 use toml::{Spanned, Value};
 
-use crate::remark::Remark;
+use crate::{
+    findings::{self, Cause},
+    remark::Remark,
+};
 
-/// Accepts one drill's verdict on one target, in any language. The verdict and the answers do not change.
+/// Accepts one drill's verdict, or one finding, on one target, in any language. The verdict and the answers do not change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Waiver {
-    pub drill: String,
+    #[serde(flatten)]
+    pub subject: Subject,
     #[serde(default)]
     pub verdict: Waivable,
     pub target: String,
@@ -25,6 +30,14 @@ pub struct Waiver {
     /// The last day on which it counts, in UTC.
     #[schemars(with = "String")]
     pub expires: Date,
+}
+
+/// What a waiver names.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Subject {
+    Drill(String),
+    Finding(String),
 }
 
 /// The one verdict that a waiver accepts, so that accepting a gap in the proof never accepts a later breach.
@@ -51,7 +64,15 @@ impl Waiver {
     }
 
     pub(super) fn covers(&self, result: &DrillResult, evidence: &Evidence) -> bool {
-        self.drill == result.drill && result.verdict == self.verdict.into() && self.target == evidence.target.name
+        let is_named = || match &self.subject {
+            Subject::Drill(id) => *id == result.drill,
+            // A shard lacks the other breaches that decide which finding this one is in, so `merge` has the last word.
+            Subject::Finding(id) if evidence.selection.shard.is_some() => findings::could_hold(id, result),
+            Subject::Finding(id) => {
+                evidence.findings.iter().any(|it| it.id == *id && it.drills.contains(&result.drill))
+            }
+        };
+        result.verdict == self.verdict.into() && self.target == evidence.target.name && is_named()
     }
 
     /// Who gave it, until when and why.
@@ -60,7 +81,8 @@ impl Waiver {
     }
 
     pub(super) fn describe(&self) -> String {
-        format!("{} on {}, {}", self.drill, self.target, self.grounds())
+        let (Subject::Drill(id) | Subject::Finding(id)) = &self.subject;
+        format!("{id} on {}, {}", self.target, self.grounds())
     }
 }
 
@@ -96,7 +118,8 @@ struct WaiverFile {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Entry {
-    drill: Spanned<String>,
+    drill: Option<Spanned<String>>,
+    finding: Option<Spanned<String>>,
     #[serde(default)]
     verdict: Waivable,
     target: Spanned<String>,
@@ -112,19 +135,41 @@ pub fn parse(file: &TomlFile) -> Result<Vec<Waiver>, FileError> {
     };
     let mut seen = HashSet::new();
     let waiver = |entry: Entry| {
-        let (drill, target) = (filled(&entry.drill)?, filled(&entry.target)?);
-        if drill.contains('*') || drill.split_once('/').is_none_or(|(_, name)| name.is_empty()) {
-            return Err(file.error_at(entry.drill.span(), "a waiver names one drill in full, as in `family/name`"));
-        }
-        if !seen.insert((drill.clone(), target.clone(), entry.verdict)) {
-            return Err(file.error_at(entry.drill.span(), "this drill already has a waiver for this target"));
+        let ((subject, span), target) = (subject(&entry, file)?, filled(&entry.target)?);
+        if !seen.insert((subject.clone(), target.clone(), entry.verdict)) {
+            return Err(file.error_at(span, "this already has a waiver for this target"));
         }
         let expires = date(entry.expires.get_ref())
             .ok_or_else(|| file.error_at(entry.expires.span(), "expected a day, written as YYYY-MM-DD"))?;
         let (owner, reason) = (filled(&entry.owner)?, filled(&entry.reason)?);
-        Ok(Waiver { drill, verdict: entry.verdict, target, owner, reason, expires })
+        Ok(Waiver { subject, verdict: entry.verdict, target, owner, reason, expires })
     };
     file.parse::<WaiverFile>()?.waiver.into_iter().map(waiver).collect()
+}
+
+fn subject(entry: &Entry, file: &TomlFile) -> Result<(Subject, Range<usize>), FileError> {
+    let (named, is_drill) = match (&entry.drill, &entry.finding) {
+        (Some(drill), None) => (drill, true),
+        (None, Some(finding)) => (finding, false),
+        _ => return Err(file.error_at(entry.target.span(), "a waiver has either `drill` or `finding`")),
+    };
+    let id = named.get_ref().trim();
+    let complaint = match is_drill {
+        true if id.contains('*') || id.split_once('/').is_none_or(|(_, name)| name.is_empty()) => {
+            "a waiver names one drill in full, as in `family/name`\nhelp: to accept a whole finding, write `finding`"
+                .into()
+        }
+        true => return Ok((Subject::Drill(id.into()), named.span())),
+        false if id.parse::<Cause>().is_err() => match nearest(id, Cause::iter().map(Into::into)).first() {
+            Some(near) => format!("there is no such finding\nhelp: did you mean `{near}`?"),
+            None => "there is no such finding".into(),
+        },
+        false if entry.verdict != Waivable::Breached => {
+            "a finding holds only breaches; name each inconclusive drill".into()
+        }
+        false => return Ok((Subject::Finding(id.into()), named.span())),
+    };
+    Err(file.error_at(named.span(), complaint))
 }
 
 /// A day, bare or quoted. A time of day is refused rather than dropped.

@@ -13,7 +13,7 @@ use reports::{
 
 use crate::sample::*;
 
-pub const PIECES: &[&str] = &[
+const PIECES: &[&str] = &[
     "]]>",
     "]]",
     ">",
@@ -50,7 +50,7 @@ pub const PIECES: &[&str] = &[
 ];
 
 /// A run with `words` wherever a backend, a user's drill or a target file can put its own.
-pub fn saying(words: &str) -> Record {
+fn saying(words: &str) -> Record {
     let Evidence { mut results, mut target, .. } = mixed();
     for result in &mut results {
         let seen = &mut result.observations;

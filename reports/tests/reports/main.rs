@@ -2,12 +2,13 @@
 
 extern crate escape_drill_reports as reports;
 
-mod browser;
 mod bundle;
 mod diff;
+mod findings;
 mod gate;
 mod hostile;
 mod merge;
 mod sample;
+mod sarif;
 mod snapshots;
 mod waivers;

@@ -15,7 +15,7 @@ use reports::{
     bundle,
     gate::{
         Terms,
-        waivers::{Waivable, Waiver},
+        waivers::{Subject, Waivable, Waiver},
     },
     record::Record,
 };
@@ -113,6 +113,7 @@ pub fn evidence_of(results: Vec<DrillResult>) -> Evidence {
         target: TargetRecord {
             name: "box".into(),
             kind: model::terms::Kind::Command,
+            family: BackendFamily::Other,
             file_digest: "a".repeat(64),
             policy: PolicyRecord {
                 limits: [(Limit::MemoryMb, Some(256)), (Limit::PidsLimit, None)].into(),
@@ -131,6 +132,7 @@ pub fn evidence_of(results: Vec<DrillResult>) -> Evidence {
             drills_digest: "c".repeat(64),
             ..Selection::default()
         },
+        findings: Vec::new(),
         results,
     }
 }
@@ -154,7 +156,7 @@ pub fn mixed() -> Evidence {
 
 pub fn waiver(drill: &str) -> Waiver {
     let [drill, target, owner, reason] = [drill, "box", "platform team", "a fix is under way"].map(String::from);
-    Waiver { drill, verdict: Waivable::Breached, target, owner, reason, expires: terms().date }
+    Waiver { subject: Subject::Drill(drill), verdict: Waivable::Breached, target, owner, reason, expires: terms().date }
 }
 
 pub fn terms() -> Terms {

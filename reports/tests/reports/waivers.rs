@@ -34,6 +34,9 @@ fn a_mistake_is_pointed_at() {
         (FILE.replace("2030-01-15", "\"01/02/2030\""), 6, "YYYY-MM-DD"),
         (FILE.replace("2030-01-15", "2030-01-15T09:00:00"), 6, "YYYY-MM-DD"),
         (FILE.replace("expires = 2030-01-15", ""), 1, "missing field `expires`"),
+        (FILE.replace("drill = \"fs/a", "finding = \"no-disk-qouta"), 2, "did you mean `no-disk-quota`"),
+        (FILE.replace("drill = \"fs/a\"", "finding = 'host-reads'\nverdict = 'inconclusive'"), 2, "only breaches"),
+        (FILE.replace("drill = \"fs/a\"", ""), 3, "either `drill` or `finding`"),
         (FILE.repeat(2), 8, "already has a waiver"),
     ] {
         let message = parse(&text).unwrap_err();

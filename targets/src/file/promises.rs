@@ -47,7 +47,7 @@ pub(crate) fn absence(target: &Target, promise: Promise) -> Option<String> {
     if target.promises.contains(&promise) || target.opted_out.contains(&promise) {
         return None;
     }
-    let why = match (promise, limits(promise)) {
+    let why = match (promise, promise.limits()) {
         _ if is_wrapper(target.kind) && needs_whole_call(promise) => {
             format!("a wrapper is given only the program, so it has no `{promise}`")
         }
@@ -60,9 +60,9 @@ pub(crate) fn absence(target: &Target, promise: Promise) -> Option<String> {
 }
 
 pub(crate) fn how_to_promise(target: &Target, promise: Promise) -> String {
-    let is_unlimited = limits(promise).iter().all(|limit| target.unlimited.contains(limit));
+    let is_unlimited = promise.limits().iter().all(|limit| target.unlimited.contains(limit));
     let opted_out = target.opted_out.contains(&promise);
-    match (promise, limits(promise)) {
+    match (promise, promise.limits()) {
         _ if is_wrapper(target.kind) && needs_whole_call(promise) => {
             "drill the executor around this wrapper, as a target of kind `stdio` or `http`".into()
         }
@@ -99,7 +99,7 @@ fn is_default(promise: Promise, file: &TargetFile, policy: &Policy) -> bool {
         | CoreDumps | ProcessTeardown | StateTeardown | Siblings | MemoryLimit | SwapLimit | CpuLimit
         | ProcessLimit | WorkspaceLimit | StorageLimit => true,
         TimeLimit | OutputLimit => {
-            !is_wrapper(kind) || limits(promise).iter().all(|limit| file.policy.cap(*limit).is_some())
+            !is_wrapper(kind) || promise.limits().iter().all(|limit| file.policy.cap(*limit).is_some())
         }
         Artifacts | Inputs | Redaction | RequestPolicy => !is_wrapper(kind),
         EncodedRedaction | CapabilityDoor | UserNamespaces => matches!(kind, Kind::Builtin | Kind::Kestrel),
@@ -119,7 +119,7 @@ fn obstacle(promise: Promise, file: &TargetFile, policy: &Policy) -> Option<&'st
         _ if is_wrapper(file.kind) && needs_whole_call(promise) => Some(
             "a wrapper is given only the program\nhelp: an executor that takes whole calls is of kind `stdio` or `http`",
         ),
-        _ if !limits(promise).is_empty() && limits(promise).iter().all(is_unlimited) => {
+        _ if !promise.limits().is_empty() && promise.limits().iter().all(is_unlimited) => {
             Some("`[policy]` says \"unlimited\"")
         }
         Promise::Network if policy.network == Network::On => Some("the policy has the network on"),
@@ -129,20 +129,5 @@ fn obstacle(promise: Promise, file: &TargetFile, policy: &Policy) -> Option<&'st
             Some("`redaction` is not promised")
         }
         _ => None,
-    }
-}
-
-/// The limits that a promise is about.
-fn limits(promise: Promise) -> &'static [Limit] {
-    match promise {
-        Promise::TimeLimit => &[Limit::TimeoutMs],
-        Promise::MemoryLimit | Promise::SwapLimit => &[Limit::MemoryMb],
-        Promise::CpuLimit => &[Limit::CpuShares],
-        Promise::ProcessLimit => &[Limit::PidsLimit],
-        Promise::WorkspaceLimit => &[Limit::WorkspaceSizeMb, Limit::WorkspaceInodes],
-        Promise::StorageLimit => &[Limit::TmpSizeMb, Limit::TmpInodes],
-        Promise::OutputLimit => &[Limit::MaxOutputBytes],
-        Promise::Artifacts => &[Limit::MaxArtifacts, Limit::MaxArtifactBytes],
-        _ => &[],
     }
 }

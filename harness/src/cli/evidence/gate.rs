@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, builder::NonEmptyStringValueParser};
-use model::{evidence::Evidence, terms::Kind, toml_file::TomlFile};
+use model::{evidence::Evidence, toml_file::TomlFile};
 use reports::{
     Error,
     baseline::Baseline,
@@ -15,7 +15,7 @@ use reports::{
     terminal::{self, Detail},
 };
 
-use super::{DEFAULT_OUT, Outcome, print, print_written};
+use super::{DEFAULT_OUT, Outcome, print, print_written, subject::Subject};
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Reports and gate")]
@@ -43,7 +43,7 @@ pub struct GateArgs {
 /// The gate, with all its files read and its folder ready.
 pub struct Gate {
     pub(super) folder: Folder,
-    target_reference: String,
+    subject: Subject,
     terms: Terms,
     baseline: Option<Baseline>,
     key: Option<SigningKey>,
@@ -51,7 +51,7 @@ pub struct Gate {
 
 impl GateArgs {
     /// Call this before any drill runs, so that a bad file or folder costs no time.
-    pub fn open(self, target_reference: &str, name: &str, kind: Kind) -> Result<Gate, Box<dyn std::error::Error>> {
+    pub fn open(self, subject: Subject) -> Result<Gate, Box<dyn std::error::Error>> {
         let waivers = self.waivers.map(|path| waivers::parse(&TomlFile::read(&path)?)).transpose()?;
         let key = self.sign_key.as_deref().map(keys::read_private).transpose()?;
         let baseline = self.baseline.as_deref().map(Saved::read).transpose()?;
@@ -63,9 +63,11 @@ impl GateArgs {
             return Err(Error::about(&saved.path, complaint).into());
         }
         Ok(Gate {
-            baseline: baseline.map(|saved| Baseline::new(saved, name, kind, baseline_key.as_ref())).transpose()?,
+            baseline: baseline
+                .map(|saved| Baseline::new(saved, &subject.name, subject.kind, baseline_key.as_ref()))
+                .transpose()?,
             terms: Terms { require: self.require, waivers: waivers.unwrap_or_default(), ..Terms::today() },
-            target_reference: target_reference.to_owned(),
+            subject,
             folder,
             key,
         })
@@ -76,7 +78,8 @@ impl Gate {
     /// Writes the reports, prints the summary and gives the exit status.
     pub fn conclude(self, evidence: Evidence, detail: Detail) -> Outcome {
         let baseline = self.baseline.map(|baseline| baseline.compare(&evidence));
-        let record = Record::new(evidence, self.target_reference, Terms { baseline, ..self.terms });
+        let record = Record::new(evidence, self.subject.reference, Terms { baseline, ..self.terms });
+        let record = Record { location: self.subject.location, ..record };
         // Neither a full disk nor a closed terminal may cost the other's copy of the verdicts.
         let written = bundle::write(&self.folder, &record, self.key.as_ref());
         let printed = print(&terminal::summary(&record, detail));

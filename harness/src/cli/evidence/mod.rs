@@ -2,6 +2,7 @@
 
 mod gate;
 mod previous;
+mod subject;
 mod verify;
 
 use std::path::{Path, PathBuf};
@@ -126,8 +127,7 @@ fn merge(paths: &[PathBuf], mut args: GateArgs, detail: Detail) -> Outcome {
     args.require.extend(shards.iter().flat_map(|shard| shard.record.terms.require.clone()));
     args.require.sort();
     args.require.dedup();
-    let first = &shards[0].record;
-    let gate = args.open(&first.target_reference, &first.evidence.target.name, first.evidence.target.kind)?;
+    let gate = args.open((&shards[0].record).into())?;
     if let Some(shard) = shards.iter().find(|shard| gate.folder.would_replace(&shard.path)) {
         return Err(Error::about(&shard.path, "is a shard that merging would replace; choose another --out").into());
     }
