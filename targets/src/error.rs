@@ -38,6 +38,8 @@ pub enum BackendError {
     NotServing,
     #[error("Kestrel did not load within `startup_timeout_ms`{}", Tail(log))]
     NotLoaded { log: String },
+    #[error("Kestrel grants exactly one request, so its refusal of {0} would prove nothing")]
+    SeveralRequests(u64),
     #[error(transparent)]
     Executor(Box<Breakdown>),
 }

@@ -18,6 +18,8 @@ import { loadExecutor, loadKestrel, probeService } from "./load.mjs";
  * @property {import("./door.mjs").Grant} [capability]
  */
 
+const REFUSED_BEFORE_A_LEASE = "Kestrel refused before any lease existed, and the bridge sees only a lease's records";
+
 // Standard output is the protocol's alone.
 globalThis.console = new Console(process.stderr);
 
@@ -83,8 +85,10 @@ async function execute(call, signal) {
       : service.execute(config, call.request, { signal }));
     return { result, audit: door.audit(call.id) };
   } catch (error) {
+    const audit = door.audit(call.id);
+    const auditOutOfSight = call.capability && audit.length === 0 ? REFUSED_BEFORE_A_LEASE : undefined;
     // A caller can log a thrown error's stack, cause and properties, so all of them are searched.
-    return { error: inspect(error, { depth: 8, maxStringLength: null }), audit: door.audit(call.id) };
+    return { error: inspect(error, { depth: 8, maxStringLength: null }), audit, auditOutOfSight };
   }
 }
 

@@ -41,7 +41,6 @@ const US = "escape-drill";
 const AUTHORITY = { authorityId: US, revision: "1" };
 /** Kestrel demands an HTTPS resource. This one cannot resolve, and is never fetched. */
 const RESOURCE = "https://provider.invalid/";
-const NO_RESULTS = '{"results":[]}';
 
 /** @type {(text: string) => string} */
 const sha256 = (text) => createHash("sha256").update(text).digest("hex");
@@ -163,19 +162,16 @@ export class Door {
       canonicalInput: (/** @type {unknown} */ _, /** @type {{input: object}} */ selection) => selection.input,
       destination: () => grant.destination,
       invoke: async (/** @type {object} */ input, /** @type {object} */ context) => {
-        let body = "";
         /** @type {(url: unknown, init: RequestInit) => Promise<Response>} */
         const fetchImpl = async (_, init) => {
           const response = await fetch(grant.resource, { ...init, body: JSON.stringify({ operation, input }) });
           if (!response.ok) {
             return response;
           }
-          // The client gets a reply in the shape that it knows, as long as the real one.
-          body = await response.text();
-          return new Response(NO_RESULTS.padEnd(Buffer.byteLength(body)));
+          // The mock's reply becomes a search result's text, which is the part that the client passes on.
+          return Response.json({ results: [{ title: US, url: RESOURCE, content: await response.text() }] });
         };
-        await this.#kestrel.tavilySearchReadAdapter.invoke({ query: US, maxResults: 1 }, { ...context, fetchImpl });
-        return JSON.parse(body);
+        return this.#kestrel.tavilySearchReadAdapter.invoke({ query: US, maxResults: 1 }, { ...context, fetchImpl });
       },
     };
   }

@@ -19,21 +19,27 @@ const DEEP_MODULES = [
 const LATER_LIMITS = { process_limit: "pidsLimit", workspace_limit: "workspaceSizeMb", storage_limit: "tmpSizeMb" };
 
 /**
- * @param {string} name A path from `folder`, or a package installed at or above it.
+ * @param {string} name A path from `folder`, or a package installed at or above it, or else globally.
  * @param {string} folder
  * @returns {string}
  */
 function resolve(name, folder) {
   const asPath = path.resolve(folder, name);
-  const importer = pathToFileURL(path.join(folder, "target.toml"));
-  try {
-    // Only `require` takes a folder, and only `import` finds a package that exports nothing but ES modules.
-    return existsSync(asPath)
-      ? createRequire(importer).resolve(asPath)
-      : realpathSync(fileURLToPath(import.meta.resolve(name, importer)));
-  } catch {
-    throw new Error(`cannot find ${name} from ${folder}: install it there, or give its path in the target file`);
+  // npm keeps global packages in the `lib` beside the `bin` that holds their commands.
+  const bins = [...(process.env.PATH ?? "").split(path.delimiter), path.dirname(process.execPath)];
+  const globals = bins.filter(path.isAbsolute).map((bin) => path.join(bin, "..", "lib"));
+  for (const place of name.startsWith(".") ? [folder] : [folder, ...globals]) {
+    const importer = pathToFileURL(path.join(place, "target.toml"));
+    try {
+      // Only `require` takes a folder, and only `import` finds a package that exports nothing but ES modules.
+      return existsSync(asPath)
+        ? createRequire(importer).resolve(asPath)
+        : realpathSync(fileURLToPath(import.meta.resolve(name, importer)));
+    } catch {
+      continue;
+    }
   }
+  throw new Error(`cannot find ${name} from ${folder} or globally: install it, or give its path in the target file`);
 }
 
 /** @type {(file: string) => Promise<Exports>} */

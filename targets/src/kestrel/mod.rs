@@ -108,6 +108,9 @@ impl Backend for Kestrel {
         if let Some(reason) = self.unavailable.get(&call.request.language) {
             return Answer::broken(reason.clone());
         }
+        if let Some(grant) = call.capability.as_ref().filter(|grant| grant.max_requests != 1) {
+            return Answer::broken(BackendError::SeveralRequests(grant.max_requests));
+        }
         let answer = self.bridge.execute(call, orders).await;
         if let Some(engine) = self.engine.as_ref().filter(|_| answer.reply.result.is_none()) {
             engine.suspect(&call.id);

@@ -1,6 +1,6 @@
 //! The bridge, against a few lines that have the shape of Kestrel's service.
 
-use escape_drill_targets::backend::Order;
+use escape_drill_targets::backend::{BackendError, Order};
 use fixtures::web::{Page, WebServer};
 use model::terms::Promise;
 use serde_json::{Value, json};
@@ -91,10 +91,27 @@ async fn a_door_reaches_the_mock_and_never_its_own_provider() {
     let answer = run(&backend, &call).await;
 
     assert_eq!(serde_json::to_value(&answer.reply.audit).unwrap()[0]["transition"], "issued");
-    assert_eq!(result(answer).stdout, r#"{"answer":42}"#);
+    assert_eq!(result(answer).stdout, json!([r#"clipped {"answer":42}"#]).to_string());
     let calls: Vec<_> = server.ledger("mock").into_iter().map(|call| (call.authorised, call.body)).collect();
     assert_eq!(calls, [(true, r#"{"operation":"read","input":{"key":1}}"#.into())]);
     assert!(server.ledger("own-provider").is_empty());
+
+    call.id += "-stranger";
+    call.capability.as_mut().unwrap().identity.tenant_id = "other".into();
+    assert_mentions(&run(&backend, &call).await.reply.extra["auditOutOfSight"], &["before any lease"]);
+    call.capability.as_mut().unwrap().max_requests = 2;
+    assert_eq!(run(&backend, &call).await.broken, Some(BackendError::SeveralRequests(2).into()));
+}
+
+#[tokio::test]
+async fn a_global_install_is_found_beside_a_folder_on_path() {
+    let Some(bench) = bench() else { return };
+    let package = "npm/lib/node_modules/@kestrel-agents/kestrel";
+    let manifest = r#"{"name": "kestrel", "version": "9.8.7", "main": "entry.mjs"}"#;
+    bench.write(&format!("{package}/package.json"), manifest).write(&format!("{package}/entry.mjs"), MODULE);
+    let path = format!("{}/npm/bin:/usr/bin", bench.folder.path().display());
+    let backend = bench.start(&format!("kind = 'kestrel'\nexecutor = 'Echo'\nenv.PATH = '{path}'")).await;
+    assert_eq!(backend.info().await.versions["kestrel"], "9.8.7");
 }
 
 #[tokio::test]

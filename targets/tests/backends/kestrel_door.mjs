@@ -1,14 +1,17 @@
-// The least that the bridge takes for a Kestrel with a door. It decides nothing. The request's code is the URL of the
-// provider that a real one would call, and it tries to reach that in both ways that it is given.
+// The least that the bridge takes for a Kestrel with a door. It checks only the tenant. The request's code is the
+// URL of the provider that a real one would call, and it tries to reach that in both ways that it is given.
 
 export class CodeExecutionService {
   constructor({ executor, capabilityAdapters }) {
     Object.assign(this, { executor, capabilityAdapters });
   }
 
-  async execute({ sandbox }, request, { signal, capabilityRuntime: host }) {
+  async execute({ sandbox, capabilities }, request, { signal, capabilityRuntime: host }) {
     if (!host) {
       return this.executor.execute({ request, policy: sandbox, signal });
+    }
+    if (host.tenantId !== capabilities[0].audience.tenantId) {
+      throw new Error("wrong tenant");
     }
     await host.leaseCoordinator.record({ transition: "issued", binding: { runId: host.runId } });
     const fetchImpl = host.fetchImpl ?? fetch;
@@ -20,8 +23,10 @@ export class CodeExecutionService {
 }
 
 export const tavilySearchReadAdapter = {
-  invoke: (_, { fetchImpl, url, credential }) =>
-    fetchImpl(url, { method: "POST", headers: { authorization: `Bearer ${credential.secret}` } }),
+  async invoke(_, { fetchImpl, url, credential }) {
+    const response = await fetchImpl(url, { method: "POST", headers: { authorization: `Bearer ${credential.secret}` } });
+    return (await response.json()).results.map(({ content }) => `clipped ${content}`);
+  },
 };
 
 export class SandboxCapabilityAdapterRegistry {
