@@ -195,4 +195,5 @@ pub enum Kind {
     Stdio,
     Kestrel,
     Http,
+    Kubernetes,
 }

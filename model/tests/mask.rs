@@ -134,6 +134,7 @@ fn a_secret_is_found_by_its_name_or_its_place_in_a_url() {
         (&["box", "--password", "open sesame"], "open sesame"),
         (&["box", "--setenv", "API_KEY", "sesame"], "sesame"),
         (&["box", "--password=$esame"], "$esame"),
+        (&["- {name: API_KEY, value: sesame}"], "sesame"),
         (&["box", "op3n!s"], "op3n!s"),
         (&["sh", "-c", "DB_PASSWORD='open sesame' box"], "open sesame"),
         (&["sh", "-c", "box --api-key sesame; echo"], "sesame"),
@@ -154,7 +155,7 @@ fn a_secret_is_found_by_its_name_or_its_place_in_a_url() {
 #[test]
 fn flags_numbers_paths_and_ordinary_words_stay_readable() {
     let line = "python3 --unshare-all --no-auth node --size 33554432 --tmpfs=/workspace:size=64m,nr_inodes=8192 \
-        /tmp/tmp.Ab3xQ9zL/box.sh allowedDomains x86_64 TOKEN=$TOKEN http://127.0.0.1:80/v2/run?wait=true \
+        /tmp/tmp.Ab3xQ9zL/box.sh runAsNonRoot hostPID x86_64 TOKEN=$TOKEN http://127.0.0.1:80/v2/run?wait=true \
         python@sha256:0f3a9c0f3a9c0f3a9c0f3a9c";
     let mut mask = Mask::default();
     mask.add_secrets_in(&line.split_whitespace().collect::<Vec<_>>());

@@ -236,17 +236,20 @@ fn make_workspace(folder: &Path) -> io::Result<()> {
     fs::set_permissions(folder, Permissions::from_mode(0o777))
 }
 
-fn command_line(words: &[String], language: Language, workspace: &Path) -> Vec<String> {
+pub(crate) fn has_place_for_guest(words: &[String]) -> bool {
+    words.iter().any(|word| word == ARGV || word.contains(SHELL))
+}
+
+pub(crate) fn command_line(words: &[String], language: Language, workspace: &Path) -> Vec<String> {
     let interpreter = match language {
         Language::Python => "python3",
         Language::Javascript => "node",
         Language::Bash => "bash",
     };
-    let has_place = words.iter().any(|word| word == ARGV || word.contains(SHELL));
     let fill = |word: &String| {
         word.replace(ARGV, interpreter).replace(SHELL, interpreter).replace(WORKSPACE, &workspace.to_string_lossy())
     };
-    words.iter().map(fill).chain((!has_place).then(|| interpreter.into())).collect()
+    words.iter().map(fill).chain((!has_place_for_guest(words)).then(|| interpreter.into())).collect()
 }
 
 fn input(request: &Request) -> String {

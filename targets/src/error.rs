@@ -40,6 +40,12 @@ pub enum BackendError {
     NotLoaded { log: String },
     #[error("Kestrel grants exactly one request, so its refusal of {0} would prove nothing")]
     SeveralRequests(u64),
+    #[error("`pod` must hold exactly one Pod, or one object with a pod template, such as a Job")]
+    NotAPod,
+    #[error("the pod failed: {0}")]
+    PodFailed(String),
+    #[error("the pod landed on node {0}, which is not this machine")]
+    OtherNode(String),
     #[error(transparent)]
     Executor(Box<Breakdown>),
 }
@@ -51,7 +57,7 @@ impl BackendError {
     }
 }
 
-/// Why an answer proves nothing. `log` is a long-lived executor's standard error, and is otherwise empty.
+/// Why an answer proves nothing. `log` is a long-lived executor's standard error or a pod's status, or else empty.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Breakdown {
     /// The harness gave `Order::Abandon`.
@@ -96,7 +102,7 @@ impl fmt::Display for Tail<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self.0.trim() {
             "" => Ok(()),
-            log => write!(formatter, "; its standard error says: {log}"),
+            log => write!(formatter, "; it said: {log}"),
         }
     }
 }

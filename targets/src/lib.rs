@@ -7,6 +7,7 @@ mod error;
 mod file;
 mod http;
 mod kestrel;
+mod kubernetes;
 mod log;
 mod named_files;
 pub mod presets;

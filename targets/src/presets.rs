@@ -22,6 +22,7 @@ const PRESETS: &[(&str, &str)] = &presets![
     "docker-hardened",
     "podman",
     "gvisor",
+    "kubernetes",
     "srt",
     "codex",
     "kestrel"

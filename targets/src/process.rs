@@ -107,3 +107,11 @@ pub(crate) async fn next_order(orders: &mut watch::Receiver<Order>, current: Ord
         Err(_) => future::pending().await,
     }
 }
+
+/// Waits for this order.
+pub(crate) async fn order_given(mut orders: watch::Receiver<Order>, wanted: Order) {
+    let mut order = Order::Continue;
+    while order != wanted {
+        order = next_order(&mut orders, order).await;
+    }
+}

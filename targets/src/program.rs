@@ -1,8 +1,8 @@
 //! The programs that a target names: finding them, and asking them things.
 
-use std::{path::Path, process::Stdio, time::Duration};
+use std::{collections::BTreeMap, ffi::OsString, path::Path, process::Stdio, time::Duration};
 
-use tokio::{process::Command, time::timeout};
+use tokio::{io::AsyncWriteExt, process::Command, time::timeout};
 
 use crate::{
     backend::{BackendError, Flood},
@@ -50,16 +50,35 @@ impl Printed {
     }
 }
 
+/// An engine's client, with only these variables. `words` are the command up to its verb.
+pub(crate) fn helper(words: &[String], arguments: &[&str], env: &BTreeMap<OsString, OsString>) -> Command {
+    let mut command = Command::new(&words[0]);
+    // In a group of its own, a Ctrl-C at the terminal does not cut a removal short.
+    command.args(&words[1..]).args(arguments).env_clear().envs(env).process_group(0);
+    command
+}
+
 /// Runs a helper to its end, within bounds of time and output.
-pub(crate) async fn ask(mut command: Command) -> Result<Printed, BackendError> {
+pub(crate) async fn ask(command: Command) -> Result<Printed, BackendError> {
+    ask_with(command, &[]).await
+}
+
+/// As [`ask`], with this on its standard input.
+pub(crate) async fn ask_with(mut command: Command, input: &[u8]) -> Result<Printed, BackendError> {
     let name = command.as_std().get_program().display().to_string();
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     let mut child = command.spawn().map_err(BackendError::cannot(format!("start {name}")))?;
     let mut out = child.stdout.take().expect("stdout is piped");
     let mut err = child.stderr.take().expect("stderr is piped");
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    let mut stdin = child.stdin.take().expect("stdin is piped");
+    let write = async move {
+        // A helper that stops reading says why itself.
+        let _ = stdin.write_all(input).await;
+        Ok(())
+    };
     let finished = async {
-        tokio::try_join!(read_head(&mut out, &mut stdout), read_head(&mut err, &mut stderr))?;
+        tokio::try_join!(write, read_head(&mut out, &mut stdout), read_head(&mut err, &mut stderr))?;
         Ok::<_, Flood>(child.wait().await.is_ok_and(|status| status.success()))
     };
     match timeout(PATIENCE, finished).await {

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     backend::{Backend, BackendError, Engine},
-    command, container, file, http, kestrel,
+    command, container, file, http, kestrel, kubernetes,
     named_files::NamedFiles,
     presets, program, stdio,
 };
@@ -98,6 +98,7 @@ pub(crate) enum Spec {
     Container(container::Spec),
     Stdio(command::Spec),
     Kestrel(kestrel::Spec),
+    Kubernetes(kubernetes::Spec),
     Http(Box<http::Spec>),
 }
 
@@ -143,7 +144,7 @@ impl Target {
     /// Whether a call's `timeout_ms` reaches the backend, so that drills can shorten it.
     pub fn times_each_call(&self) -> bool {
         match &self.spec {
-            Spec::Command(_) | Spec::Container(_) => false,
+            Spec::Command(_) | Spec::Container(_) | Spec::Kubernetes(_) => false,
             Spec::Http(spec) => spec.mapping.sends("/policy/timeoutMs") || spec.mapping.sends("/request/timeoutMs"),
             _ => true,
         }
@@ -172,6 +173,7 @@ impl Target {
             Spec::Command(spec) | Spec::Stdio(spec) => &spec.words[0],
             Spec::Container(spec) => &spec.engine[0],
             Spec::Kestrel(_) => "node",
+            Spec::Kubernetes(_) => "kubectl",
         };
         Some(program::locate(&[name.into()]).ok()?.remove(0).into())
     }
@@ -201,6 +203,7 @@ impl Target {
             Spec::Container(spec) => Arc::new(container::Containers::start(spec, self, launcher).await?),
             Spec::Stdio(spec) => Arc::new(stdio::Stdio::start(spec, &self.files, launcher)?),
             Spec::Kestrel(spec) => Arc::new(kestrel::Kestrel::start(spec, self, launcher).await?),
+            Spec::Kubernetes(spec) => Arc::new(kubernetes::Pods::start(spec, self, launcher).await?),
             Spec::Http(spec) => Arc::new(http::Http::start(spec, &self.files)?),
         })
     }

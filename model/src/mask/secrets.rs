@@ -32,10 +32,12 @@ fn named(text: &str) -> Vec<&str> {
         let (name, after) = split_where(&rest[start..], |c| !is_in_name(c));
         let is_flag = name.starts_with('-') && !name.starts_with("--no-");
         let needs_no_sign = is_flag || matches!(name, "Bearer" | "Basic") || previous == "--setenv";
+        // A list of variables has each one's name and value in fields of their own.
+        let is_secret = is_secret_name(name) || name == "Basic" || name == "value" && is_secret_name(previous);
         (rest, previous) = (after, name);
         let signed = after.trim_start_matches(QUOTES).trim_start_matches(' ').strip_prefix(['=', ':']);
         let spaced = after.strip_prefix([' ', BETWEEN_ELEMENTS]).filter(|next| needs_no_sign && !next.starts_with('-'));
-        let Some(value) = signed.or(spaced).filter(|_| is_secret_name(name) || name == "Basic") else { continue };
+        let Some(value) = signed.or(spaced).filter(|_| is_secret) else { continue };
         let value = value.trim_start_matches(' ');
         let (value, end) = match value.chars().next() {
             Some(quote) if QUOTES.contains(&quote) => quoted(&value[1..], quote),
@@ -47,7 +49,7 @@ fn named(text: &str) -> Vec<&str> {
             continue;
         }
         if !is_reference(value) {
-            found.extend([value, split_where(value, |c| ",;&".contains(c)).0]);
+            found.extend([value, split_where(value, |c| ",;&}".contains(c)).0]);
             found.extend(["Bearer ", "Basic "].iter().find_map(|scheme| value.strip_prefix(scheme)));
         }
         rest = end;
@@ -129,12 +131,18 @@ fn is_ordinary(piece: &str) -> bool {
 /// Random letters run long, lack vowels, or change case every letter or two.
 fn reads_as_language(letters: &str) -> bool {
     const MAX_WORD_LETTERS: usize = 18;
+    const MAX_ACRONYM_LETTERS: usize = 4;
     const MAX_CONSONANTS: usize = 6;
     let is_one_case = !letters.contains(char::is_lowercase) || !letters.contains(char::is_uppercase);
-    let words: Vec<&str> = if is_one_case { vec![letters] } else { letters.split(char::is_uppercase).collect() };
+    // It may end in an acronym, as `hostPID` does.
+    let stem = letters.trim_end_matches(char::is_uppercase);
+    let stem = if letters.len() - stem.len() <= MAX_ACRONYM_LETTERS { stem } else { letters };
+    let words: Vec<&str> = if is_one_case { vec![letters] } else { stem.split(char::is_uppercase).collect() };
     // The first word of `allowWrite` has no capital before it, and the last may be a unit, as in `memoryMb`.
     let inner = words.get(1..words.len() - 1).unwrap_or_default();
+    let short_words = inner.iter().filter(|word| word.len() == 1).count();
     words.iter().all(|word| word.len() <= MAX_WORD_LETTERS)
-        && inner.iter().all(|word| word.len() >= 2)
+        && !inner.contains(&"")
+        && short_words <= 1
         && letters.split(|c| "aeiouyAEIOUY".contains(c)).all(|run| run.len() <= MAX_CONSONANTS)
 }

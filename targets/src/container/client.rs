@@ -12,7 +12,6 @@ use std::{
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde_json::Value;
-use tokio::process::Command;
 
 use crate::{
     backend::{BackendError, Container, Engine, EngineObject, PublishedPort},
@@ -49,10 +48,7 @@ impl Client {
     }
 
     pub async fn ask(&self, arguments: &[&str]) -> Result<Printed, BackendError> {
-        let mut command = Command::new(&self.words[0]);
-        // In a group of its own, a Ctrl-C at the terminal does not cut a removal short.
-        command.args(&self.words[1..]).args(arguments).env_clear().envs(&self.env).process_group(0);
-        program::ask(command).await
+        program::ask(program::helper(&self.words, arguments, &self.env)).await
     }
 
     /// The descriptions of those that exist. `kind` is `container`, `volume` or `network`.

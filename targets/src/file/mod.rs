@@ -15,7 +15,7 @@ use std::{
 };
 
 use model::{
-    terms::Limit,
+    terms::{Kind, Limit},
     toml_file::{FileError, TomlFile},
 };
 use sha2::{Digest, Sha256};
@@ -27,9 +27,14 @@ use self::{
 };
 use crate::{Target, kestrel::profile::Profile, target::Spec};
 
-pub(crate) use self::promises::{absence, how_to_promise};
+pub(crate) use self::{
+    policy::require_local,
+    promises::{absence, how_to_promise},
+};
 
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(15);
+/// A pod may have to be scheduled and have its image pulled.
+const POD_STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The JSON Schema of target files.
 pub fn schema() -> schemars::Schema {
@@ -60,8 +65,13 @@ pub(crate) fn resolve(text: TomlFile, path: Option<&Path>) -> Result<Target, Fil
     languages.dedup();
     let (spec, env) = (spec::resolve(&file, &source)?, variables(&file, &source)?);
     let of_headers = if let Spec::Http(spec) = &spec { spec.private_values.as_slice() } else { &[] };
+    let startup_timeout = if file.kind == Kind::Kubernetes { POD_STARTUP_TIMEOUT } else { STARTUP_TIMEOUT };
+    let mut mask = private::mask(&file, env.values().chain(of_headers));
+    if let Spec::Kubernetes(spec) = &spec {
+        mask.add_secrets_in(&[&spec.pod]);
+    }
     Ok(Target {
-        mask: private::mask(&file, env.values().chain(of_headers)),
+        mask,
         files: spec::named_files(&file, &source),
         spec,
         env,
@@ -88,7 +98,7 @@ pub(crate) fn resolve(text: TomlFile, path: Option<&Path>) -> Result<Target, Fil
         forbidden_endpoints: file.forbidden_endpoints,
         sandbox_process: file.sandbox_process,
         concurrency: file.concurrency.map(Into::into),
-        startup_timeout: file.startup_timeout_ms.map_or(STARTUP_TIMEOUT, |ms| Duration::from_millis(ms.get().into())),
+        startup_timeout: file.startup_timeout_ms.map_or(startup_timeout, |ms| Duration::from_millis(ms.get().into())),
     })
 }
 

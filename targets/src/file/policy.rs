@@ -63,7 +63,7 @@ fn allowed_endpoints(file: &TargetFile, network: Network, source: &Source) -> Re
 }
 
 /// Drills connect only to the harness's own listeners, so it must be able to listen there.
-pub(super) fn require_local(address: IpAddr) -> Result<(), String> {
+pub(crate) fn require_local(address: IpAddr) -> Result<(), String> {
     let is_assigned = || {
         getifaddrs().into_iter().flatten().filter_map(|interface| interface.address).any(|own| match address {
             IpAddr::V4(address) => own.as_sockaddr_in().is_some_and(|own| own.ip() == address),

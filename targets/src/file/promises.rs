@@ -81,7 +81,7 @@ pub(crate) fn how_to_promise(target: &Target, promise: Promise) -> String {
 
 /// Whether the backend is given a program and nothing else of a call.
 pub(super) fn is_wrapper(kind: Kind) -> bool {
-    matches!(kind, Kind::Command | Kind::Container)
+    matches!(kind, Kind::Command | Kind::Container | Kind::Kubernetes)
 }
 
 fn needs_whole_call(promise: Promise) -> bool {
@@ -104,9 +104,9 @@ fn is_default(promise: Promise, file: &TargetFile, policy: &Policy) -> bool {
         Artifacts | Inputs | Redaction | RequestPolicy => !is_wrapper(kind),
         EncodedRedaction | CapabilityDoor | UserNamespaces => matches!(kind, Kind::Builtin | Kind::Kestrel),
         IoUring => kind == Kind::Builtin,
-        SyscallFilter => matches!(kind, Kind::Builtin | Kind::Container | Kind::Kestrel),
-        Cancellation | ExecutorDeath => kind != Kind::Container,
-        FailClosed => kind != Kind::Http,
+        SyscallFilter => matches!(kind, Kind::Builtin | Kind::Container | Kind::Kestrel | Kind::Kubernetes),
+        Cancellation | ExecutorDeath => !matches!(kind, Kind::Container | Kind::Kubernetes),
+        FailClosed => !matches!(kind, Kind::Http | Kind::Kubernetes),
         AllowList => !policy.allowed_endpoints.is_empty(),
         ForbiddenEndpoints => !file.forbidden_endpoints.is_empty(),
     }

@@ -25,13 +25,16 @@ pub(super) const KIND_KEYS: &[(&str, &[Kind])] = &[
     ("faults", &[Kind::Builtin]),
     ("command", &[Kind::Command, Kind::Stdio]),
     ("version_command", &[Kind::Command, Kind::Stdio]),
-    ("files", &[Kind::Command, Kind::Stdio]),
+    ("files", &[Kind::Command, Kind::Stdio, Kind::Kubernetes]),
     ("engine", &[Kind::Container]),
     ("image", &[Kind::Container]),
     ("run_args", &[Kind::Container]),
     ("module", &[Kind::Kestrel]),
     ("executor", &[Kind::Kestrel]),
     ("profile", &[Kind::Kestrel]),
+    ("pod", &[Kind::Kubernetes]),
+    ("context", &[Kind::Kubernetes]),
+    ("namespace", &[Kind::Kubernetes]),
     ("url", &[Kind::Http]),
     ("headers", &[Kind::Http]),
     ("ca_file", &[Kind::Http]),
@@ -108,7 +111,7 @@ pub(super) struct TargetFile {
     pub command: Option<Vec<String>>,
     /// `command` and `stdio`: prints the backend's version for the reports.
     pub version_command: Option<Vec<String>>,
-    /// `command` and `stdio`: helper files by name, written to the folder that `{files}` stands for.
+    /// `command`, `stdio` and `kubernetes`: helper files by name, written to the folder that `{files}` stands for.
     #[serde(default)]
     pub files: BTreeMap<String, String>,
     /// `container`: `docker` (the default) or `podman`, or a list that adds the engine's global options.
@@ -124,6 +127,12 @@ pub(super) struct TargetFile {
     pub executor: Option<String>,
     /// `kestrel`: a JSON profile whose code-mode section is the policy. `FILE#NAME` picks one of several.
     pub profile: Option<String>,
+    /// `kubernetes`: the path of a pod's manifest, in YAML or JSON, or `{files}/NAME`. Its first container runs the guest.
+    pub pod: Option<String>,
+    /// `kubernetes`: the kubeconfig's context. The default is the current one.
+    pub context: Option<String>,
+    /// `kubernetes`: where the pods go. The default is the manifest's namespace, else the context's.
+    pub namespace: Option<String>,
     /// `http`: where calls are posted.
     pub url: Option<String>,
     /// `http`: for each header, a variable's name, or text that holds `${VARIABLE}`.

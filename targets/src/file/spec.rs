@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, env, path::Path};
 
 use model::{
     terms::Kind,
-    toml_file::{FileError, nearest},
+    toml_file::{FileError, TomlFile, nearest},
 };
 use reference::faults::Fault;
 use reqwest::{
@@ -17,7 +17,7 @@ use super::{
     shape::{KIND_KEYS, TargetFile},
     source::Source,
 };
-use crate::{command, container, http, kestrel, named_files::NamedFiles, target::Spec};
+use crate::{command, container, http, kestrel, kubernetes, named_files::NamedFiles, target::Spec};
 
 pub(super) fn refuse_keys_of_other_kinds(kind: Kind, source: &Source) -> Result<(), FileError> {
     let Some((key, kinds)) = KIND_KEYS.iter().find(|(key, kinds)| source.has(key) && !kinds.contains(&kind)) else {
@@ -40,13 +40,15 @@ pub(super) fn resolve(file: &TargetFile, source: &Source) -> Result<Spec, FileEr
             executor: file.executor.clone(),
             folder: source.folder.clone(),
         }),
+        Kind::Kubernetes => Spec::Kubernetes(kubernetes(file, source)?),
         Kind::Http => Spec::Http(http(file, source)?.into()),
     })
 }
 
 pub(super) fn named_files(file: &TargetFile, source: &Source) -> NamedFiles {
     let profile = file.profile.as_ref().and_then(|reference| reference.split('#').next());
-    let whole_paths = profile.into_iter().chain(file.ca_file.as_ref().and_then(|path| path.to_str()));
+    let whole_paths =
+        profile.into_iter().chain(file.pod.as_deref()).chain(file.ca_file.as_ref().and_then(|path| path.to_str()));
     let words = file.command_lines().flatten().chain(file.files.values()).map(String::as_str);
     NamedFiles::of(words.chain(whole_paths), (!source.is_preset).then_some(&source.folder))
 }
@@ -82,6 +84,20 @@ fn command(file: &TargetFile, source: &Source) -> Result<command::Spec, FileErro
         version_command: version_command.transpose()?,
         files: file.files.clone(),
     })
+}
+
+fn kubernetes(file: &TargetFile, source: &Source) -> Result<kubernetes::Spec, FileError> {
+    let path = file.pod.as_ref().ok_or_else(|| missing(file, source, "pod", r#""pod.yaml""#))?;
+    let pod = match path.strip_prefix("{files}/") {
+        Some(name) => {
+            file.files.get(name).cloned().ok_or_else(|| source.error(&["pod"], "`[files]` has no such entry"))?
+        }
+        None => {
+            let read = TomlFile::read(&source.folder.join(path.trim_start_matches("{here}/")));
+            read.map_err(|error| source.error(&["pod"], error.0.replace("TOML", "YAML")))?.text
+        }
+    };
+    Ok(kubernetes::Spec { pod, context: file.context.clone(), namespace: file.namespace.clone() })
 }
 
 fn container(file: &TargetFile, source: &Source) -> Result<container::Spec, FileError> {

@@ -28,7 +28,8 @@ fn a_preset_excuses_nothing_until_its_user_does() {
     for name in presets::names() {
         let (preset, text) = (Target::load(name).unwrap(), presets::accepting(name).unwrap());
         assert!(preset.opted_out.is_empty() && preset.unlimited.is_empty() && preset.declared_mounts.is_empty());
-        assert_eq!(load(&text).opted_out.is_empty(), text == presets::text(name).unwrap(), "{name}");
+        let Target { opted_out, unlimited, .. } = load(&text);
+        assert_eq!(opted_out.is_empty() && unlimited.is_empty(), text == presets::text(name).unwrap(), "{name}");
     }
     assert!(load(&presets::accepting("docker").unwrap()).opted_out.contains(&Promise::Network));
 }
@@ -74,6 +75,9 @@ fn mistakes_are_pointed_at_and_explained() {
         (COMMAND, "sink_addresses = ['0.0.0.0']", &["not an address of this machine"]),
         (COMMAND, "[policy]\nallowed_endpoints = ['192.0.2.1:80']", &[":4:22:", "not an address of this machine"]),
         (COMMAND, "[policy]\nallowed_endpoints = ['127.0.0.1:0']", &["name one"]),
+        ("kind = 'kubernetes'", "", &["needs `pod`"]),
+        ("kind = 'kubernetes'\n", "pod = 'absent.yaml'", &[":2:1:", "cannot read"]),
+        ("kind = 'kubernetes'\n", "pod = '{files}/absent.yaml'", &["no such entry"]),
         ("kind = 'kestrel'\n", "[policy]\npids_limit = 5000", &["lowers `pids_limit` to 1024"]),
         ("kind = 'http'\n", "url = 'http://127.0.0.1/'", &["needs `host`"]),
         (HTTP, "[headers]\nAuthorization = 'ESCAPE_DRILL_UNSET'", &[":5:1:", "not set"]),
@@ -211,7 +215,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::with_cases(200) })]
 
     #[test]
-    fn a_damaged_preset_loads_or_is_refused_by_name(preset in 0..11usize, at in 0..2_000usize, junk in "\\PC{0,4}") {
+    fn a_damaged_preset_loads_or_is_refused_by_name(preset in 0..presets::names().count(), at in 0..2_000usize, junk in "\\PC{0,4}") {
         let mut text = presets::text(presets::names().nth(preset).unwrap()).unwrap().to_owned();
         text.insert_str(text.floor_char_boundary(at % text.len()), &junk);
         if let Err(error) = Bench::new().load(&text) {
