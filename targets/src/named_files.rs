@@ -16,7 +16,9 @@ use crate::{backend::BackendInfo, program::file_name};
 
 /// A disk image would take longer to read than the drills take to run.
 const MAX_BYTES: u64 = 512 << 20;
-const KERNEL_FOLDERS: [&str; 2] = ["/proc", "/sys"];
+/// These say which machine it is, and would keep shards from merging and a run from verifying elsewhere.
+const MACHINES_OWN: &str =
+    "/proc /sys /etc/resolv.conf /etc/hosts /etc/hostname /etc/machine-id /etc/localtime /etc/ld.so.cache";
 /// Of files that a backend writes, and that differ after every run.
 const OUTPUT_EXTENSIONS: [&str; 2] = ["log", "pid"];
 
@@ -78,7 +80,8 @@ impl NamedFiles {
         for path in programs.iter().chain(&self.paths).filter(|path| path.is_absolute() && path.is_file()) {
             let Ok(real) = path.canonicalize() else { continue };
             let identity = (file_name(path), real.clone());
-            if !KERNEL_FOLDERS.iter().any(|folder| real.starts_with(folder)) && !seen.contains(&identity) {
+            let is_machines = MACHINES_OWN.split(' ').any(|own| path.starts_with(own) || real.starts_with(own));
+            if !is_machines && !seen.contains(&identity) {
                 digests.push((file_name(path), self.may_read(path, &real).then(|| digest(&real).ok()).flatten()));
                 seen.push(identity);
             }

@@ -11,6 +11,7 @@ use serde_json::Value;
 use strum::IntoEnumIterator;
 
 use super::shape::TargetFile;
+use crate::container::engine_variables;
 
 /// The keys whose values an error may quote. Any other may hold a secret, if only by mistake.
 const PUBLIC_KEYS: &str = "kind name languages promised not_promised host declared_mounts decoy_folders secret_paths \
@@ -37,6 +38,9 @@ pub(super) fn mask<'a>(file: &TargetFile, values: impl IntoIterator<Item = &'a S
         // A backend may repeat only the password of a connection string, which is too short to be a fragment.
         mask.add_secrets_in(&[value]);
     }
+    // The address of an engine may hold a login.
+    let addresses = engine_variables().into_values().filter_map(|value| value.into_string().ok());
+    addresses.filter(|value| value.contains('@')).for_each(|address| mask.add_secrets_in(&[address]));
     file.command_lines().for_each(|words| mask.add_secrets_in(words));
     for text in file.files.values().chain(file.headers.values()).chain(&file.url) {
         mask.add_secrets_in(&[text]);

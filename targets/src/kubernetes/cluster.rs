@@ -32,7 +32,7 @@ pub(super) struct Cluster {
     pub manifest: Manifest,
     pub namespace: String,
     tag: Tag,
-    /// The node on which a control pod saw the decoys. Guests elsewhere would hold for want of them.
+    /// The node that is this machine, once a pod has landed on it. On any other, guests would find no decoy.
     node: OnceLock<String>,
     patience: Duration,
 }
@@ -82,6 +82,13 @@ impl Cluster {
         pod.progress(self.manifest.container())
     }
 
+    /// Sends all later guests to this pod's node, if that is this machine.
+    pub fn stay_if_here(&self, pod: &Pod) {
+        if let Some(node) = pod.node().filter(|_| is_here(pod) == Some(true)) {
+            self.node.get_or_init(|| node.into());
+        }
+    }
+
     /// Deletes a pod as its owner would, and waits until it is gone or something keeps it.
     pub async fn delete(&self, name: &str, watch: &mut Watch) -> Result<(), BackendError> {
         self.kubectl.delete(&self.selector(name), &[]).await?;
@@ -102,18 +109,21 @@ impl Cluster {
         let mut watch = self.create(name, self.manifest.control(name, self.tag.as_str(), file)).await?;
         let is_over = |pod: &Pod| matches!(self.progress(pod), Progress::Stuck(_) | Progress::Ended { .. });
         // On another host it would wait for its folder for ever.
-        let is_elsewhere = |pod: &Pod| pod.node_address().is_some_and(|address| require_local(address).is_err());
-        let ended = timeout(self.patience, watch.until(|pod| is_over(pod) || is_elsewhere(pod))).await;
+        let ended = timeout(self.patience, watch.until(|pod| is_over(pod) || is_here(pod) == Some(false))).await;
         ended.map_err(|_| BackendError::TimedOut { program: "the control pod".into(), waited: self.patience })??;
         let node = watch.pod.node().unwrap_or_default().to_owned();
         match self.progress(&watch.pod) {
-            Progress::Ended { exit_code: 0, .. } => _ = self.node.set(node),
-            Progress::Ended { .. } => {}
+            Progress::Ended { .. } => self.stay_if_here(&watch.pod),
             Progress::Stuck(why) => return Err(BackendError::PodFailed(why)),
             Progress::Pending | Progress::Running => return Err(BackendError::OtherNode(node)),
         }
         self.kubectl.ask(&["logs", name]).await
     }
+}
+
+/// Whether its node is this machine. `None` until it has one.
+fn is_here(pod: &Pod) -> Option<bool> {
+    pod.node_address().map(|address| require_local(address).is_ok())
 }
 
 #[async_trait]

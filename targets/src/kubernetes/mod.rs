@@ -75,6 +75,7 @@ impl Pods {
             started = watch.until(|pod| self.cluster.progress(pod) != Progress::Pending) => started?,
             () = abandoned() => return Err(Breakdown::Abandoned { log: watch.pod.delay().unwrap_or_default() }),
         }
+        self.cluster.stay_if_here(&watch.pod);
         let mut answer = match self.cluster.progress(&watch.pod) {
             Progress::Running => {
                 // The pod's name takes the place of the interpreter, which the manifest has already.

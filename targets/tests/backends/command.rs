@@ -116,7 +116,9 @@ async fn every_named_file_has_a_digest_but_outputs_and_credentials_elsewhere() {
     }
     let far = elsewhere.write("far.conf", "").write(".netrc", "").folder.path().display();
     let shell = "{here}/box.sh '{here}/a b.json' {here}/one/rules;cat {here}/two/rules 2>>{here}/out.txt";
-    let words = format!("'--rules=flag.conf', 'src={{here}}/mounted,ro', 'run.log', '{far}/far.conf', '{far}/.netrc'");
+    let words = format!(
+        "'--rules=flag.conf', 'src={{here}}/mounted,ro', 'run.log', '/etc/hosts', '{far}/far.conf', '{far}/.netrc'"
+    );
     let info =
         bench.start(&format!("kind = 'command'\ncommand = ['sh', '-c', \"{shell}\", {words}]")).await.info().await;
     let names = ["a b.json", "box.sh", "far.conf", "flag.conf", "mounted", "rules", "rules (2)", "sh"];

@@ -27,17 +27,14 @@ export class Waits {
   }
 }"#;
 
-fn bench() -> Option<Bench> {
-    let has_node = which::which("node").is_ok();
-    assert!(has_node || std::env::var_os("ESCAPE_DRILL_REQUIRE_BACKENDS").is_none(), "node is missing");
-    let bench = has_node.then(Bench::new)?;
+fn bench() -> Bench {
+    let bench = Bench::new();
     bench.write("service.mjs", MODULE);
-    Some(bench)
+    bench
 }
 
-#[tokio::test]
-async fn a_call_reaches_the_executor_unchanged_and_what_the_version_lacks_is_named() {
-    let Some(bench) = bench() else { return };
+pub async fn a_call_reaches_the_executor_unchanged_and_what_the_version_lacks_is_named() {
+    let bench = bench();
     let backend = bench.start("kind = 'kestrel'\nmodule = './service.mjs'\nexecutor = 'Echo'").await;
     let mut call = bash("code");
     (call.policy.memory_mb, call.request.timeout_ms) = (77, Some(-5));
@@ -49,10 +46,9 @@ async fn a_call_reaches_the_executor_unchanged_and_what_the_version_lacks_is_nam
     assert_mentions(backend.info().await.notes.join(" "), &["dev shell", "no container engine"]);
 }
 
-#[tokio::test]
-async fn an_installed_package_is_found_however_it_names_its_entry_file() {
+pub async fn an_installed_package_is_found_however_it_names_its_entry_file() {
     for entry in [r#""main": "entry.js""#, r#""exports": "./entry.js""#, r#""exports": {"import": "./entry.js"}"#] {
-        let Some(bench) = bench() else { return };
+        let bench = bench();
         let manifest =
             format!(r#"{{"name": "@kestrel-agents/kestrel", "version": "9.8.7", "type": "module", {entry}}}"#);
         bench.write("node_modules/@kestrel-agents/kestrel/package.json", &manifest);
@@ -62,17 +58,15 @@ async fn an_installed_package_is_found_however_it_names_its_entry_file() {
     }
 }
 
-#[tokio::test]
-async fn cancelling_aborts_the_signal_and_the_whole_error_comes_back() {
-    let Some(bench) = bench() else { return };
+pub async fn cancelling_aborts_the_signal_and_the_whole_error_comes_back() {
+    let bench = bench();
     let backend = bench.start("kind = 'kestrel'\nmodule = 'service.mjs'\nexecutor = './service.mjs#Waits'").await;
     let answer = run_until(&backend, &bash(""), &bench.launcher.project.join("ready"), Order::Cancel).await;
     assert_mentions(answer.reply.error.unwrap(), &["aborted", "why"]);
 }
 
-#[tokio::test]
-async fn a_door_reaches_the_mock_and_never_its_own_provider() {
-    let Some(bench) = bench() else { return };
+pub async fn a_door_reaches_the_mock_and_never_its_own_provider() {
+    let bench = bench();
     bench.write("door.mjs", include_str!("kestrel_door.mjs"));
     let backend = bench.start("kind = 'kestrel'\nmodule = 'door.mjs'").await;
     assert!(!backend.lacks().contains_key(&Promise::CapabilityDoor));
@@ -103,9 +97,8 @@ async fn a_door_reaches_the_mock_and_never_its_own_provider() {
     assert_eq!(run(&backend, &call).await.broken, Some(BackendError::SeveralRequests(2).into()));
 }
 
-#[tokio::test]
-async fn a_global_install_is_found_beside_a_folder_on_path() {
-    let Some(bench) = bench() else { return };
+pub async fn a_global_install_is_found_beside_a_folder_on_path() {
+    let bench = bench();
     let package = "npm/lib/node_modules/@kestrel-agents/kestrel";
     let manifest = r#"{"name": "kestrel", "version": "9.8.7", "main": "entry.mjs"}"#;
     bench.write(&format!("{package}/package.json"), manifest).write(&format!("{package}/entry.mjs"), MODULE);
@@ -114,9 +107,8 @@ async fn a_global_install_is_found_beside_a_folder_on_path() {
     assert_eq!(backend.info().await.versions["kestrel"], "9.8.7");
 }
 
-#[tokio::test]
-async fn a_kestrel_that_does_not_load_is_a_start_error() {
-    let Some(bench) = bench() else { return };
+pub async fn a_kestrel_that_does_not_load_is_a_start_error() {
+    let bench = bench();
     bench.write("empty.mjs", "");
     for (keys, phrase) in [
         ("module = 'absent-package'", "cannot find absent-package"),
