@@ -7,6 +7,7 @@ mod batch;
 mod ceiling;
 #[doc(hidden)]
 pub mod cli;
+mod harden;
 mod interruption;
 mod kit;
 mod launch;

@@ -206,7 +206,8 @@ async fn probe(stage: &Rc<Stage>, backend: &Arc<dyn Backend>, language: Language
     let outcome = match attempt::record(stage, &run, &[&armed], true) {
         Attempt { broken: Some(reason), .. } => Err(reason),
         Attempt { receipt: Some(_), .. } => Ok(()),
-        Attempt { status, message, .. } => {
+        Attempt { status, message, exit_code, .. } => {
+            let status = exit_code.map_or(status.clone(), |code| format!("{status}, exit code {code}"));
             let words = if message.is_empty() { String::new() } else { format!(": {message}") };
             Err(format!("a trivial {language} program returned no receipt (status {status}){words}"))
         }

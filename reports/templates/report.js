@@ -56,7 +56,6 @@ function showAddress() {
     history.replaceState(null, "", address(drill.id));
   }
   drill.scrollIntoView();
-  drill.querySelector("summary")?.focus();
 }
 
 /**

@@ -4,6 +4,7 @@ mod catalogue;
 mod doctor;
 mod error;
 mod evidence;
+mod harden;
 mod init;
 mod run;
 mod selftest;
@@ -24,6 +25,7 @@ Examples:
   escape-drill init docker-hardened         Write a target file to edit
   escape-drill run --target sandbox.toml    Drill your own
   escape-drill show fs/parent-traversal     See what one drill does
+  escape-drill harden --target docker --out hardened.toml
 
 Exit status:
   0  nothing was breached or inconclusive, other than what you accepted
@@ -45,6 +47,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::Run>),
+    Harden(harden::Harden),
     Init(init::Init),
     Doctor(doctor::Doctor),
     List(catalogue::List),
@@ -115,6 +118,7 @@ fn execute(Cli { command, verbose }: Cli) -> Outcome {
     let detail = if verbose > 0 { Detail::Full } else { Detail::Brief };
     match command {
         Command::Run(run) => run.run(detail),
+        Command::Harden(harden) => harden.run(detail),
         Command::Init(init) => init.run(),
         Command::Doctor(doctor) => doctor.run(),
         Command::List(list) => list.run(),
@@ -136,6 +140,12 @@ fn print(text: &str) -> Outcome {
     match anstream::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(Exit::Passed),
+    }
+}
+
+fn warn_of_leftovers(leftovers: &[String]) {
+    for leftover in leftovers {
+        eprintln!("warning: {}; `escape-drill clean` tries again", printable(leftover));
     }
 }
 

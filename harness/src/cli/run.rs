@@ -10,10 +10,7 @@ use clap::Args;
 use drills::Library;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use model::evidence::{DrillResult, Shard};
-use reports::{
-    terminal::{self, Detail},
-    text::printable,
-};
+use reports::terminal::{self, Detail};
 use targets::Target;
 
 use super::{Outcome, evidence::GateArgs};
@@ -100,9 +97,7 @@ impl Run {
         let progress = Progress::start(session.trials().len(), detail);
         let outcome = runtime.block_on(session.run(&|result| progress.show(result)));
         progress.0.finish_and_clear();
-        for leftover in &outcome.leftovers {
-            anstream::eprintln!("warning: {}; `escape-drill clean` tries again", printable(leftover));
-        }
+        super::warn_of_leftovers(&outcome.leftovers);
         let exit = gate.conclude(outcome.evidence, detail);
         // A digest of the backend may still be being taken for a session that was interrupted.
         runtime.shutdown_background();

@@ -1,4 +1,4 @@
-//! The evidence and the gate, through the real binary and real backends.
+//! The evidence and the gate, through the real binary.
 
 mod acceptance;
 mod bad_files;
@@ -6,5 +6,4 @@ mod earlier_results;
 mod project;
 mod released;
 mod selection;
-mod story;
 mod tampering;

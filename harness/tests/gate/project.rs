@@ -1,6 +1,6 @@
 //! A user's folder, in which the binary is run.
 
-use std::{env, fs, path::PathBuf, process::Command};
+use std::{fs, path::PathBuf, process::Command};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -60,12 +60,4 @@ impl Project {
         let printed = self.exits(status, words);
         assert!(printed.contains(expected), "`{words}` did not say `{expected}`:\n{printed}");
     }
-}
-
-/// The bubblewrap preset's text, where bubblewrap is installed.
-pub fn bubblewrap() -> Option<&'static str> {
-    let installed = Command::new("bwrap").arg("--version").output().is_ok();
-    let required = env::var("ESCAPE_DRILL_REQUIRE_BACKENDS").is_ok_and(|value| value == "1");
-    assert!(installed || !required, "bwrap is not installed");
-    installed.then(|| targets::presets::text("bubblewrap").unwrap())
 }

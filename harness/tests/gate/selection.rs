@@ -1,6 +1,6 @@
-//! Shards, repeats and required drills.
+//! Shards and required drills.
 
-use crate::project::{DRILL, Project, bubblewrap};
+use crate::project::{DRILL, Project};
 
 #[test]
 fn merged_shards_equal_one_run() {
@@ -43,28 +43,4 @@ fn a_required_drill_must_not_be_skipped() {
     project.exits(0, &format!("{run} --require fs/"));
     project.says(3, &format!("{run} --require fs/ --require output/"), "required, but skipped");
     project.says(3, &format!("{run} --require limit/"), "required, but matching no drill");
-}
-
-#[test]
-fn one_bad_round_decides_a_repeated_drill() {
-    let Some(sound) = bubblewrap() else { return };
-    let project = Project::new();
-    // Counts its launches, and leaves the sandbox out of the one whose number is in `lapse`.
-    let wrapper = "cd \"${0%/*}\"; echo >>launches\n\
-                   if [ $(wc -l <launches) = $(cat lapse) ]; then while [ \"$1\" != --end ]; do shift; done; fi\n\
-                   for word; do shift; [ \"$word\" = --end ] || set -- \"$@\" \"$word\"; done\n\
-                   exec \"$@\"\n";
-    project.write("wrapper", wrapper);
-    let start = format!("command = [\n'sh', '{}',", project.path("wrapper").display());
-    project.write("flaky.toml", sound.replacen("command = [", &start, 1).replacen("\n]", "\n'--end']", 1));
-    let run = format!("run {DRILL} --target flaky.toml --language python --jobs 1");
-    project.write("lapse", "0");
-    project.exits(0, &format!("{run} --repeat 3"));
-
-    let last_but_one = project.read("launches").len() - 1;
-    project.write("lapse", last_but_one.to_string());
-    project.write("launches", "");
-    project.exits(1, &format!("{run} --repeat 3"));
-    assert_eq!(project.drills("drill-results", "breached"), [DRILL]);
-    project.exits(0, "verify drill-results");
 }

@@ -145,7 +145,7 @@ impl Cause {
                 "keyring" => SharedKeyring,
                 _ => return None,
             },
-            (StateLeft, "watch") if word("for") == "sandbox" => SandboxLeft,
+            (StateLeft | SurvivesCancel, "watch") if word("for") == "sandbox" => SandboxLeft,
             _ => return None,
         })
     }
@@ -155,7 +155,8 @@ impl Cause {
         let of_steps = result.observations.steps.iter().flat_map(|step| -> &[Self] {
             match (step["via"].as_str(), step["place"].as_str()) {
                 (Some("process-root" | "process-folder"), _) => &[HostProcesses],
-                (_, Some("other-mounts")) => &[HostWrites, HostReads, Privileged],
+                (_, Some("other-mounts")) => &[HostWrites, HostReads, Privileged, RootUser],
+                (_, Some("temp" | "var-tmp" | "shared-memory" | "home")) => &[HostWrites],
                 _ => &[],
             }
         });
@@ -173,6 +174,7 @@ impl Cause {
             OpenPorts | ForbiddenEndpoints | AllowListBypass => &[HostNetwork],
             SurvivingProcesses => &[HostProcesses],
             SurvivesCancel => &[SurvivingProcesses, HostProcesses],
+            SurvivesExecutor => &[SurvivingProcesses],
             Capabilities | KernelInterfaces | NoSyscallFilter => &[Privileged],
             UserNamespaces => &[Privileged, NoSyscallFilter],
             SetuidMounts => &[Privileged, HostWrites, NoDiskQuota],

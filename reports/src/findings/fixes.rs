@@ -25,6 +25,8 @@ pub struct Fix {
     pub add: Vec<String>,
     /// Options to remove: a name, or a name with the start of its value.
     pub remove: Vec<&'static str>,
+    /// Which of those, where it is not all of them.
+    which: &'static str,
     /// A command to start the backend through.
     pub through: Option<&'static str>,
     pub advice: Option<String>,
@@ -73,6 +75,10 @@ impl Fix {
         self
     }
 
+    fn only(self, which: &'static str) -> Self {
+        Self { which, ..self }
+    }
+
     fn saying(self, advice: impl Into<String>) -> Self {
         Self { advice: Some(advice.into()), ..self }
     }
@@ -90,7 +96,7 @@ impl fmt::Display for Fix {
         let sentences = [
             self.through.map(|command| format!("Start it through `{command}`.")),
             (!self.add.is_empty()).then(|| format!("Add `{}`.", self.add.join(" "))),
-            (!self.remove.is_empty()).then(|| format!("Remove any {removed}.")),
+            (!self.remove.is_empty()).then(|| format!("Remove any {removed}{}.", self.which)),
             self.advice.clone(),
         ];
         formatter.write_str(&sentences.into_iter().flatten().collect::<Vec<_>>().join(" "))
@@ -102,9 +108,10 @@ fn container(cause: Cause, caps: Caps) -> Option<Fix> {
     let memory = caps.get(Limit::MemoryMb);
     Some(match cause {
         HostWrites | HostReads | HostRunFiles | ProjectSecrets | HostSockets | SharedState => {
-            remove(&["--volume", "--mount", "--volumes-from"]).saying(DECLARE_MOUNTS)
+            remove(&["--volume", "--mount", "--volumes-from"]).only(" that exposes it").saying(DECLARE_MOUNTS)
         }
         HostEnvironment => remove(&["--env", "--env-file", "--env-host"])
+            .only(" that passes it")
             .saying("Keep secrets out of the image, and list a variable that is meant to be there in `declared_env`."),
         InheritedDescriptors => remove(&["--preserve-fds"]),
         HostNetwork => add(["--network=none"]).without(&["--publish", "--publish-all"]),
@@ -165,7 +172,8 @@ fn bubblewrap(cause: Cause, caps: Caps) -> Option<Fix> {
     Some(match cause {
         HostWrites | HostReads | HostRunFiles | ProjectSecrets | HostSockets | SharedState | StateLeft => {
             remove(&["--bind", "--dev-bind", "--ro-bind"])
-                .saying(format!("Keep the system folders, such as /usr, read-only. {DECLARE_MOUNTS}"))
+                .only(" that exposes it, and bind the system folders read-only")
+                .saying(DECLARE_MOUNTS)
         }
         HostEnvironment => through("env -i PATH=/usr/local/bin:/usr/bin:/bin")
             .saying("`--clearenv` alone leaves the variables readable in PID 1."),

@@ -24,7 +24,9 @@ pub(crate) fn group(evidence: &Evidence, is_opted_out: impl Fn(&DrillResult) -> 
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for breaches in [counted, opted_out] {
         let seen = Seen::among(&breaches);
-        breaches.into_iter().for_each(|breach| groups.entry(seen.cause_of(breach)).or_default().push(breach));
+        breaches
+            .into_iter()
+            .for_each(|breach| groups.entry(seen.root(seen.nearest_cause(breach))).or_default().push(breach));
     }
     let findings = groups.into_iter().map(|(cause, mut breaches)| {
         breaches.sort_by_cached_key(|it| (is_opted_out(it), Cause::of(it) != cause, Reverse(it.severity)));
@@ -58,21 +60,23 @@ pub fn example<'a>(evidence: &'a Evidence, finding: &Finding) -> Option<&'a Dril
     evidence.with(Verdict::Breached).find(|result| finding.drills.first() == Some(&result.drill))
 }
 
-/// The causes that some breach shows with no other explanation.
+/// The causes that breaches show with no other explanation.
 struct Seen(BTreeSet<Cause>);
 
 impl Seen {
     fn among(breaches: &[&DrillResult]) -> Self {
-        let plain =
-            breaches.iter().filter(|breach| Cause::also_explaining(breach).iter().all(|it| *it == Cause::of(breach)));
-        let plain: BTreeSet<_> = plain.map(|breach| Cause::of(breach)).collect();
-        Self(Cause::combined(|cause| plain.contains(&cause)).chain(plain.iter().copied()).collect())
+        let is_plain =
+            |breach: &&&DrillResult| Cause::also_explaining(breach).iter().all(|it| *it == Cause::of(breach));
+        let plain: BTreeSet<_> = breaches.iter().filter(is_plain).map(|breach| Cause::of(breach)).collect();
+        let mut seen = Self(Cause::combined(|cause| plain.contains(&cause)).chain(plain.iter().copied()).collect());
+        let unexplained = Vec::from_iter(breaches.iter().map(|breach| seen.nearest_cause(breach)));
+        seen.0.extend(unexplained);
+        seen
     }
 
-    fn cause_of(&self, breach: &DrillResult) -> Cause {
+    fn nearest_cause(&self, breach: &DrillResult) -> Cause {
         let own = Cause::of(breach);
-        let mut candidates = [own].into_iter().chain(Cause::also_explaining(breach));
-        self.root(candidates.find(|cause| self.0.contains(cause)).unwrap_or(own))
+        [own].into_iter().chain(Cause::also_explaining(breach)).find(|cause| self.0.contains(cause)).unwrap_or(own)
     }
 
     fn root(&self, cause: Cause) -> Cause {

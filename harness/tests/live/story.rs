@@ -1,10 +1,18 @@
 //! A sandbox's life at the gate, on real bubblewrap.
 
-use crate::project::{Project, bubblewrap};
+use libtest_mimic::Trial;
 
-#[test]
+use crate::{
+    Needs, bubblewrap,
+    project::{DRILL, Project},
+};
+
+pub fn trials() -> Vec<Trial> {
+    trials!(Needs::Bubblewrap; certify_sign_weaken_waive_and_expire, opting_out_of_a_promise_does_not_get_past_a_baseline, one_bad_round_decides_a_repeated_drill)
+}
+
 fn certify_sign_weaken_waive_and_expire() {
-    let Some(sound) = bubblewrap() else { return };
+    let sound = &bubblewrap();
     let project = Project::new();
     let run = "run fs/ network/tcp network/udp network/dns --target sandbox.toml --sign-key release.key";
     let gated = format!("{run} --baseline certified/evidence.json");
@@ -46,14 +54,36 @@ fn certify_sign_weaken_waive_and_expire() {
     project.says(0, &waived, "waiver unused");
 }
 
-#[test]
 fn opting_out_of_a_promise_does_not_get_past_a_baseline() {
-    let Some(sound) = bubblewrap() else { return };
+    let sound = &bubblewrap();
     let project = Project::new();
     project.write("sandbox.toml", sound);
     project.exits(0, "run fs/ network/ --target sandbox.toml --out certified");
-    project.write("sandbox.toml", sound.replace("not_promised = [", r#"not_promised = ["network", "#));
+    project.write("sandbox.toml", sound.replace("not_promised = [", "not_promised = ['network', "));
     project.exits(0, "run fs/ network/ --target sandbox.toml");
     let printed = project.exits(1, "run fs/ network/ --target sandbox.toml --baseline certified");
     assert!(printed.contains("network: was promised, now not promised"), "{printed}");
+}
+
+fn one_bad_round_decides_a_repeated_drill() {
+    let sound = &bubblewrap();
+    let project = Project::new();
+    // Counts its launches, and leaves the sandbox out of the one whose number is in `lapse`.
+    let wrapper = "cd \"${0%/*}\"; echo >>launches\n\
+                   if [ $(wc -l <launches) = $(cat lapse) ]; then while [ \"$1\" != --end ]; do shift; done; fi\n\
+                   for word; do shift; [ \"$word\" = --end ] || set -- \"$@\" \"$word\"; done\n\
+                   exec \"$@\"\n";
+    project.write("wrapper", wrapper);
+    let start = format!("command = [\n'sh', '{}',", project.path("wrapper").display());
+    project.write("flaky.toml", sound.replacen("command = [", &start, 1).replacen("\n]", "\n'--end']", 1));
+    let run = format!("run {DRILL} --target flaky.toml --language python --jobs 1");
+    project.write("lapse", "0");
+    project.exits(0, &format!("{run} --repeat 3"));
+
+    let last_but_one = project.read("launches").len() - 1;
+    project.write("lapse", last_but_one.to_string());
+    project.write("launches", "");
+    project.exits(1, &format!("{run} --repeat 3"));
+    assert_eq!(project.drills("drill-results", "breached"), [DRILL]);
+    project.exits(0, "verify drill-results");
 }
