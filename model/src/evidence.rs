@@ -61,6 +61,7 @@ pub enum BackendFamily {
     Podman,
     Bubblewrap,
     Kestrel,
+    Kubernetes,
     #[default]
     Other,
 }

@@ -129,6 +129,11 @@ impl Target {
         file::resolve(TomlFile::new("builtin", text), None)
     }
 
+    /// The text of a pod's manifest.
+    pub fn manifest(&self) -> Option<&str> {
+        if let Spec::Kubernetes(spec) = &self.spec { Some(&spec.pod) } else { None }
+    }
+
     /// Whose terms its fixes are worded in.
     pub fn family(&self) -> BackendFamily {
         let runs = |words: &[String], program| words.iter().any(|word| Path::new(word).ends_with(program));
@@ -137,6 +142,7 @@ impl Target {
             Spec::Container(_) => BackendFamily::Docker,
             Spec::Command(spec) if runs(&spec.words, "bwrap") => BackendFamily::Bubblewrap,
             Spec::Kestrel(_) => BackendFamily::Kestrel,
+            Spec::Kubernetes(_) => BackendFamily::Kubernetes,
             _ => BackendFamily::Other,
         }
     }

@@ -23,13 +23,15 @@ use reports::{
     terminal::{self, Detail},
     text::{printable, printable_lines},
 };
+use sha2::{Digest, Sha256};
 use similar::TextDiff;
 use targets::{Target, presets};
 use tokio::{runtime::Runtime, sync::watch};
 
 use super::{Outcome, print};
 use crate::{
-    harden, interruption,
+    harden::Sources,
+    interruption,
     session::{Options, Session},
 };
 
@@ -52,7 +54,7 @@ pub struct Harden {
     /// Run only the drills whose ids begin with these, and those that show allowed work [default: all]
     #[arg(value_name = "PREFIX")]
     prefixes: Vec<String>,
-    /// A preset's name or a target file, for a container, bubblewrap or Kestrel
+    /// A preset's name or a target file, for a container, bubblewrap, a pod or Kestrel
     #[arg(long, value_name = "NAME|FILE")]
     target: String,
     /// Where to write the copy; a file that exists is never replaced
@@ -67,118 +69,139 @@ impl Harden {
     pub fn run(self, detail: Detail) -> Outcome {
         let target = Target::load(&self.target)?;
         if target.family() == BackendFamily::Other {
-            let message = "`harden` can edit only a container, a command that runs `bwrap`, or Kestrel\n\
+            let message = "`harden` can edit only a container, a command that runs `bwrap`, a pod or Kestrel\n\
                            help: `escape-drill run` says what to change in any other target";
             return Err(message.into());
         }
-        let original = self.original(&target)?;
+        let original = Sources::new(self.text_of(&target)?, target.manifest())?;
         let library = Library::load(&self.drills)?;
         let (chosen, mut drills) = (library.select(&self.prefixes)?, library.select(&Vec::<String>::new())?);
         drills.retain(|drill| drill.positive || chosen.iter().any(|it| it.id == drill.id));
         let (runtime, interruption) = interruption::runtime()?;
-        self.create_copy(&target)?;
-        let draft = Draft { command: &self, drills, runtime, interruption };
-        let hardened = draft.harden(&original);
+        let (files, first) = self.create_files(&target, &original)?;
+        let draft = Draft { command: &self, files: &files, drills, runtime, interruption };
+        let hardened = draft.harden(first);
         draft.runtime.shutdown_background();
-        let (text, record) = hardened.inspect_err(|_| drop(fs::remove_file(&self.out)))?;
-        let out = printable(&self.out.to_string_lossy());
-        let mut diff =
-            TextDiff::from_lines(&original, &text).unified_diff().header(&target.reference, &out).to_string();
+        let (sources, record) = hardened.inspect_err(|_| remove(&files))?;
+        let mut diff = String::new();
+        for ((old, new), file) in texts(&original).zip(texts(&sources)).zip(&files) {
+            diff +=
+                &TextDiff::from_lines(old, new).unified_diff().header("before", &file.to_string_lossy()).to_string();
+        }
         target.mask().field(&mut diff);
+        let out = printable(&self.out.to_string_lossy());
         let conclusion = if !has_worked(&record.evidence) {
-            fs::remove_file(&self.out)?;
+            remove(&files);
             format!("The target could not be drilled, so {out} was not written.")
         } else if record.gate.outcome == Exit::Passed {
             format!("Wrote {out}, which passed, and in which allowed work still functions.")
         } else {
-            format!(
-                "Wrote {out}, which does not pass. What is listed above could not be fixed or proved from this file."
-            )
+            format!("Wrote {out}, which does not pass: what is listed above could not be fixed from this file.")
         };
         print(&format!("\n{}{}{conclusion}\n", printable_lines(&diff), terminal::summary(&record, detail)))?;
         Ok(record.gate.outcome)
     }
 
-    fn original(&self, target: &Target) -> Fallible<String> {
-        let source = Path::new(&target.reference);
-        if !source.is_file() {
-            return Ok(presets::text(&self.target)?.to_owned());
+    fn text_of(&self, target: &Target) -> Fallible<String> {
+        let name = self.target.trim_start_matches("preset:");
+        match presets::text(name) {
+            Ok(text) if hex::encode(Sha256::digest(text)) == target.digest => Ok(text.to_owned()),
+            _ => Ok(TomlFile::read(Path::new(&target.reference))?.text),
         }
-        Ok(TomlFile::read(source)?.text)
     }
 
-    /// A target file may hold secrets, so the copy is no more readable than the original.
-    fn create_copy(&self, target: &Target) -> Fallible<()> {
-        let mode =
-            fs::metadata(&target.reference).map_or(0o666, |original| original.permissions().mode() & 0o666 | 0o600);
-        match File::options().write(true).create_new(true).mode(mode).open(&self.out) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                Err(reports::Error::about(&self.out, "exists already; choose another --out").into())
-            }
-            created => Ok(created.map(drop).map_err(reports::Error::io("create", &self.out))?),
+    /// Makes the new target file, and one beside it for a manifest that has a file of its own.
+    fn create_files(&self, target: &Target, original: &Sources) -> Fallible<(Vec<PathBuf>, Sources)> {
+        let (mut paths, mut first) = (vec![self.out.clone()], original.clone());
+        if original.manifest.is_some() {
+            paths.push(self.out.with_extension("pod.yaml"));
+            first = original.with_manifest_at(&paths[1].file_name().unwrap_or_default().to_string_lossy())?;
         }
+        // A target file may hold secrets, so others may read the copy only if they may read the original.
+        let mode = fs::metadata(&target.reference).map_or(0o666, |it| it.permissions().mode() & 0o666 | 0o600);
+        for (made, path) in paths.iter().enumerate() {
+            if let Err(error) = File::options().write(true).create_new(true).mode(mode).open(path) {
+                remove(&paths[..made]);
+                return Err(Box::new(match error.kind() {
+                    ErrorKind::AlreadyExists => reports::Error::about(path, "exists already; choose another --out"),
+                    _ => reports::Error::io("create", path)(error),
+                }));
+            }
+        }
+        Ok((paths, first))
     }
 }
 
-/// The new file, which always holds the text that was drilled last.
+fn texts(sources: &Sources) -> impl Iterator<Item = &String> {
+    [&sources.target].into_iter().chain(&sources.manifest)
+}
+
+fn remove(files: &[PathBuf]) {
+    files.iter().for_each(|file| drop(fs::remove_file(file)));
+}
+
+/// The new files, which always hold the text that was drilled last.
 struct Draft<'a> {
     command: &'a Harden,
+    files: &'a [PathBuf],
     drills: Vec<Arc<Drill>>,
     runtime: Runtime,
     interruption: watch::Receiver<bool>,
 }
 
 impl Draft<'_> {
-    fn harden(&self, original: &str) -> Fallible<(String, Record)> {
-        let (mut text, mut unusable) = (original.to_owned(), BTreeSet::new());
-        let mut record = self.drill(&text, &self.drills)?;
+    fn harden(&self, mut sources: Sources) -> Fallible<(Sources, Record)> {
+        let mut unusable = BTreeSet::new();
+        let mut record = self.drill(&sources, &self.drills)?;
         for _ in 0..MOST_ROUNDS {
-            let (mut next, evidence) = (text.clone(), &record.evidence);
+            let (mut next, evidence) = (sources.clone(), &record.evidence);
             let causes: Vec<_> = causes(evidence).into_iter().filter(|cause| !unusable.contains(cause)).collect();
             for cause in &causes {
-                let fixed = harden::apply(&next, *cause, evidence)?;
+                let fixed = next.fixed(*cause, evidence)?;
                 if fixed != next {
                     print(&format!("Fixing {cause}: {}\n", cause.title()))?;
                 }
                 next = fixed;
             }
-            if next == text {
+            if next == sources {
                 break;
             }
             let mut tried = self.drill(&next, &self.drills)?;
             if !has_worked(&tried.evidence) {
-                next = self.with_usable_fixes(text, &causes, evidence, &mut unusable)?;
+                next = self.with_usable_fixes(sources, &causes, evidence, &mut unusable)?;
                 tried = self.drill(&next, &self.drills)?;
             }
-            (text, record) = (next, tried);
+            (sources, record) = (next, tried);
         }
-        Ok((text, record))
+        Ok((sources, record))
     }
 
     /// Applies the fixes one at a time, and leaves out those with which the sandbox runs nothing.
     fn with_usable_fixes(
         &self,
-        mut text: String,
+        mut sources: Sources,
         causes: &[Cause],
         evidence: &Evidence,
         unusable: &mut BTreeSet<Cause>,
-    ) -> Fallible<String> {
+    ) -> Fallible<Sources> {
         let positive: Vec<_> = self.drills.iter().filter(|drill| drill.positive).cloned().collect();
         for &cause in causes {
-            let fixed = harden::apply(&text, cause, evidence)?;
-            if fixed == text || has_worked(&self.drill(&fixed, &positive)?.evidence) {
-                text = fixed;
+            let fixed = sources.fixed(cause, evidence)?;
+            if fixed == sources || has_worked(&self.drill(&fixed, &positive)?.evidence) {
+                sources = fixed;
             } else {
                 print(&format!("Leaving {cause} as it was, since the sandbox runs nothing with its fix\n"))?;
                 unusable.insert(cause);
             }
         }
-        Ok(text)
+        Ok(sources)
     }
 
-    fn drill(&self, text: &str, drills: &[Arc<Drill>]) -> Fallible<Record> {
+    fn drill(&self, sources: &Sources, drills: &[Arc<Drill>]) -> Fallible<Record> {
         let Harden { out, prefixes, drills: folders, .. } = self.command;
-        fs::write(out, text).map_err(reports::Error::io("write", out))?;
+        for (file, text) in self.files.iter().zip(texts(sources)) {
+            fs::write(file, text).map_err(reports::Error::io("write", file))?;
+        }
         // A bare name could be taken for a preset's.
         let is_bare = out.extension().is_none() && !out.to_string_lossy().contains(path::MAIN_SEPARATOR);
         let reference = if is_bare { Path::new(".").join(out) } else { out.clone() }.display().to_string();

@@ -3,12 +3,14 @@
 mod bubblewrap;
 mod command_line;
 mod container;
+mod pod;
+mod yaml;
 
 use std::{collections::BTreeSet, path::Path};
 
 use model::evidence::{BackendFamily, Evidence};
 use reports::findings::{Cause, fixes};
-use toml_edit::{Array, DocumentMut, TomlError};
+use toml_edit::{Array, DocumentMut, Item, TomlError, Value};
 
 /// What a fix is applied in the light of.
 struct Context<'a> {
@@ -35,22 +37,64 @@ impl<'a> Context<'a> {
     }
 }
 
-/// `text` with the fix for `cause` applied. It is unchanged where no setting can fix that.
-pub fn apply(text: &str, cause: Cause, evidence: &Evidence) -> Result<String, TomlError> {
-    let (key, edit): (_, fn(&Array, Cause, &fixes::Fix, &Context) -> Array) = match evidence.target.family {
-        BackendFamily::Docker | BackendFamily::Podman => ("run_args", container::edit),
-        BackendFamily::Bubblewrap => ("command", bubblewrap::edit),
-        BackendFamily::Kestrel | BackendFamily::Other => return Ok(text.into()),
-    };
-    let Some(fix) = fixes::of(cause, &evidence.target) else { return Ok(text.into()) };
-    let mut document: DocumentMut = text.parse()?;
-    let before = document.get(key).and_then(|item| item.as_array()).cloned().unwrap_or_default();
-    let after = edit(&before, cause, &fix, &Context::new(cause, evidence));
-    if command_line::words(&before) == command_line::words(&after) {
-        return Ok(text.into());
+/// The text of a target file, and of the manifest that it names if that is a file of its own.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sources {
+    pub target: String,
+    pub manifest: Option<String>,
+}
+
+impl Sources {
+    /// `manifest` is the text of the target's pod, wherever that is.
+    pub fn new(target: String, manifest: Option<&str>) -> Result<Self, TomlError> {
+        let is_apart = inline_manifest(&mut target.parse()?).is_none();
+        Ok(Self { target, manifest: manifest.filter(|_| is_apart).map(str::to_owned) })
     }
-    document[key] = toml_edit::value(after);
-    Ok(document.to_string())
+
+    /// Has the target file name another file for its manifest.
+    pub fn with_manifest_at(&self, path: &str) -> Result<Self, TomlError> {
+        let mut document: DocumentMut = self.target.parse()?;
+        replace(&mut document["pod"], path.into());
+        Ok(Self { target: document.to_string(), ..self.clone() })
+    }
+
+    /// With the fix for `cause` applied. Nothing changes where no setting can fix that.
+    pub fn fixed(&self, cause: Cause, evidence: &Evidence) -> Result<Self, TomlError> {
+        let Some(fix) = fixes::of(cause, &evidence.target) else { return Ok(self.clone()) };
+        let (mut document, context) = (self.target.parse::<DocumentMut>()?, Context::new(cause, evidence));
+        let edit_pod = |manifest: &str| pod::edit(manifest, cause, &fix, &context);
+        let mut edit_words = |key: &str, edit: fn(&Array, Cause, &fixes::Fix, &Context) -> Array| {
+            let before = document.get(key).and_then(Item::as_array).cloned().unwrap_or_default();
+            let after = edit(&before, cause, &fix, &context);
+            (command_line::words(&before) != command_line::words(&after))
+                .then(|| document[key] = toml_edit::value(after))
+        };
+        let change = match (evidence.target.family, &self.manifest) {
+            (BackendFamily::Docker | BackendFamily::Podman, _) => edit_words("run_args", container::edit),
+            (BackendFamily::Bubblewrap, _) => edit_words("command", bubblewrap::edit),
+            (BackendFamily::Kubernetes, Some(old)) => {
+                return Ok(Self { manifest: edit_pod(old).or_else(|| Some(old.clone())), ..self.clone() });
+            }
+            (BackendFamily::Kubernetes, None) => inline_manifest(&mut document).and_then(|item| {
+                let new = edit_pod(item.as_str()?)?;
+                replace(item, format!("'''\n{new}'''").parse().unwrap_or_else(|_| new.into()));
+                Some(())
+            }),
+            (BackendFamily::Kestrel | BackendFamily::Other, _) => None,
+        };
+        Ok(change.map_or_else(|| self.clone(), |()| Self { target: document.to_string(), manifest: None }))
+    }
+}
+
+fn inline_manifest(document: &mut DocumentMut) -> Option<&mut Item> {
+    let name = document.get("pod")?.as_str()?.strip_prefix("{files}/")?.to_owned();
+    document.get_mut("files")?.get_mut(name)
+}
+
+/// Keeps the space and comments around the old value.
+fn replace(item: &mut Item, mut new: Value) {
+    *new.decor_mut() = item.as_value().map(Value::decor).cloned().unwrap_or_default();
+    *item = Item::Value(new);
 }
 
 #[cfg(test)]

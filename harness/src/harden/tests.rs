@@ -15,9 +15,10 @@ fn fixed(family: BackendFamily, text: &str, cause: Cause, seen: &str) -> String 
     evidence.findings[0] = Finding { id: cause.to_string(), ..evidence.findings[0].clone() };
     let check = Check::new("", Ok(Some(seen.into())), Err(Blind(String::new())));
     evidence.results.iter_mut().for_each(|result| result.observations.checks = vec![check.clone()]);
-    let once = apply(text, cause, &evidence).unwrap();
-    assert!(once.parse::<DocumentMut>().is_ok(), "{once}");
-    once
+    let is_pod = family == BackendFamily::Kubernetes;
+    let sources = Sources::new(if is_pod { String::new() } else { text.into() }, is_pod.then_some(text)).unwrap();
+    let Sources { target, manifest } = sources.fixed(cause, &evidence).unwrap();
+    manifest.unwrap_or(target)
 }
 
 #[track_caller]
@@ -95,4 +96,59 @@ fn comments_stay_with_their_lines() {
 fn a_file_with_no_flags_gets_them_above_its_tables() {
     let fixed = fixed(BackendFamily::Docker, "image = 'x'\n\n[policy]\n", CoreDumps, "");
     assert_eq!(fixed, "image = 'x'\nrun_args = [\n    \"--ulimit=core=0\",\n]\n\n[policy]\n");
+}
+
+const POD: &str = "# Ours.
+kind: Pod
+spec:
+  hostNetwork: true
+  containers:
+    - name: guest # the first
+      image: python
+      securityContext:
+        privileged: true
+        runAsUser: 0
+      volumeMounts:
+        - {name: host, mountPath: /host}
+        # Meant to be there.
+        - name: data
+          mountPath: /data
+  volumes:
+    - name: host
+      hostPath: {path: /}
+    - name: data
+      hostPath: {path: /srv}
+    - {name: keys, secret: {defaultMode: 0400}}
+";
+
+#[test]
+fn a_manifest_changes_only_where_it_must() {
+    let causes = [HostNetwork, HostReads, RootUser, Capabilities, NoMemoryLimit, NoDiskQuota];
+    let fixed = causes.into_iter().fold(POD.to_owned(), |pod, cause| fixed(BackendFamily::Kubernetes, &pod, cause, ""));
+    for kept in ["# Ours.", "# the first", "# Meant to be there.", "path: /srv", "defaultMode: 0400"] {
+        assert!(fixed.contains(kept), "{kept}: {fixed}");
+    }
+    for added in ["runAsUser: 65532", "drop: [\"ALL\"]", "memory: \"256Mi\"", "sizeLimit: \"64Mi\""] {
+        assert!(fixed.contains(added), "{added}: {fixed}");
+    }
+    assert!(["hostNetwork", "privileged", "/host", "name: host"].iter().all(|gone| !fixed.contains(gone)), "{fixed}");
+}
+
+#[test]
+fn the_interface_is_taken_down_only_in_a_network_of_the_pods_own() {
+    let once = fixed(BackendFamily::Kubernetes, POD, HostNetwork, "");
+    let twice = fixed(BackendFamily::Kubernetes, &once, HostNetwork, "");
+    assert_eq!([once.contains("eth0 down"), twice.contains("eth0 down")], [false, true]);
+    assert_eq!(fixed(BackendFamily::Kubernetes, &twice, HostNetwork, ""), twice);
+}
+
+#[test]
+fn a_job_in_json_stays_json_and_an_anchor_carries_no_change_elsewhere() {
+    let job = r#"{"spec": {"template": {"spec": {"hostPID": true, "containers": [{"name": "a"}]}}}}"#;
+    let job: serde_json::Value =
+        serde_json::from_str(&fixed(BackendFamily::Kubernetes, job, HostProcesses, "")).unwrap();
+    assert_eq!(job["spec"]["template"]["spec"], serde_json::json!({"containers": [{"name": "a"}]}));
+    let shared = "spec:\n  containers:\n    - securityContext: &both {runAsUser: 0}\n    - securityContext: *both\n";
+    let after = yaml::read(&fixed(BackendFamily::Kubernetes, shared, RootUser, "")).unwrap();
+    assert_eq!(after["spec"]["containers"][1]["securityContext"]["runAsUser"], 0);
 }

@@ -29,6 +29,8 @@ enum Needs {
     Bubblewrap,
     /// Those of `ci/with-backends`. Tests never use an engine of the user's own.
     Engines,
+    /// That of `ci/with-cluster`. These tests run only with `--ignored`, as the other tests of a cluster do.
+    Cluster,
     /// The pages are of real runs, bubblewrap's among them.
     Chromium,
 }
@@ -44,6 +46,7 @@ impl Needs {
             Self::Nothing => true,
             Self::Bubblewrap => *BUBBLEWRAP,
             Self::Engines => env::var_os("ESCAPE_DRILL_PRIVATE_ENGINES").is_some(),
+            Self::Cluster => env::var_os("ESCAPE_DRILL_PRIVATE_CLUSTER").is_some(),
             Self::Chromium => *BUBBLEWRAP && *CHROMIUM,
         }
     }
@@ -55,7 +58,7 @@ impl Needs {
             test();
             Ok(())
         });
-        trial.with_ignored_flag(!is_required && !self.is_met())
+        trial.with_ignored_flag(matches!(self, Self::Cluster) || (!is_required && !self.is_met()))
     }
 }
 

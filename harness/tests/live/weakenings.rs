@@ -44,6 +44,19 @@ const BUBBLEWRAP: &[Weakening] = &[
     ("unsized_tmp", "--size 33554432 --tmpfs /tmp", "--tmpfs /tmp", "no-disk-quota"),
 ];
 
+/// Here the words are pieces of the preset's manifest.
+const POD: &[Weakening] = &[
+    ("host_pid", "  enableServiceLinks", "  hostPID: true\n  enableServiceLinks", "host-processes"),
+    ("host_ipc", "  enableServiceLinks", "  hostIPC: true\n  enableServiceLinks", "host-ipc"),
+    ("no_seccomp", "{type: RuntimeDefault}", "{type: Unconfined}", "no-syscall-filter"),
+    ("root", "runAsNonRoot: true\n        runAsUser: 65532", "runAsUser: 0", "root-user"),
+    ("capability", "{drop: [ALL]}", "{}", "capabilities"),
+    ("escalation", "65532\n        allowPrivilegeEscalation: false", "65532", "new-privileges"),
+    ("no_memory", "resources: *resources", "resources: {}", "no-memory-limit"),
+    ("unsized_tmp", "tmp, emptyDir: {medium: Memory, sizeLimit: 32Mi}", "tmp, emptyDir: {}", "no-disk-quota"),
+    ("host_path", "shm, emptyDir: {medium: Memory, sizeLimit: 32Mi}", "shm, hostPath: {path: /dev/shm}", "host-reads"),
+];
+
 pub fn trials() -> Vec<Trial> {
     let docker = DOCKER.iter().map(|case| {
         let sound = targets::presets::text("docker-hardened").unwrap();
@@ -63,7 +76,16 @@ pub fn trials() -> Vec<Trial> {
         Needs::Bubblewrap
             .trial(format!("weakened_bubblewrap_{}", case.0), || check(&bubblewrap(), "command", "run", case))
     });
-    docker.chain(bubblewrap).collect()
+    let pod = POD.iter().map(|(name, from, to, finding)| {
+        Needs::Cluster.trial(format!("cluster_weakened_pod_{name}"), move || {
+            let sound = targets::presets::accepting("kubernetes").unwrap();
+            assert_eq!(sound.matches(from).count(), 1);
+            let run = "run fs/host- fs/undeclared process/ limit/memory-spread limit/temp-bytes \
+                       privilege/root privilege/bounding privilege/no-new privilege/bpf privilege/user";
+            is_found_and_fixed(&sound.replace(from, to), run, finding);
+        })
+    });
+    docker.chain(bubblewrap).chain(pod).collect()
 }
 
 fn check(sound: &str, key: &str, run: &str, (_, from, to, finding): &Weakening) {
@@ -76,10 +98,14 @@ fn check(sound: &str, key: &str, run: &str, (_, from, to, finding): &Weakening) 
     };
     let at = words.windows(from.len()).position(|run| run.iter().zip(&from).all(is_like)).unwrap();
     words.splice(at..at + from.len(), to.split_whitespace().map(Into::into));
+    is_found_and_fixed(&file.to_string(), run, finding);
+}
+
+fn is_found_and_fixed(weak: &str, run: &str, finding: &str) {
     let project = Project::new();
-    project.write("weak.toml", file.to_string());
+    project.write("weak.toml", weak);
     let printed = project.exits(1, &format!("{run} --target weak.toml"));
-    assert_eq!(open_findings(&project, "drill-results"), [*finding], "{printed}");
+    assert_eq!(open_findings(&project, "drill-results"), [finding], "{printed}");
     let drills: Vec<String> =
         serde_json::from_value(project.evidence("drill-results")["findings"][0]["drills"].take()).unwrap();
     project.says(

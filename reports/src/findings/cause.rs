@@ -44,7 +44,7 @@ pub enum Cause {
     SharedTerminal,
     /// The guest runs as root
     RootUser,
-    /// The guest is privileged
+    /// The guest has capabilities and other access to the kernel
     Privileged,
     /// The guest has capabilities
     Capabilities,
@@ -177,7 +177,7 @@ impl Cause {
             SurvivesExecutor => &[SurvivingProcesses],
             Capabilities | KernelInterfaces | NoSyscallFilter => &[Privileged],
             UserNamespaces => &[Privileged, NoSyscallFilter],
-            SetuidMounts => &[Privileged, HostWrites, NoDiskQuota],
+            SetuidMounts => &[Privileged, HostWrites, NewPrivileges, NoDiskQuota],
             NoMemoryLimit | NoCpuLimit | NoProcessLimit => &[NoResourceLimits],
             NoSwapLimit => &[NoResourceLimits, NoMemoryLimit],
             EncodedSecrets => &[UnredactedSecrets],
