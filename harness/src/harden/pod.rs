@@ -29,7 +29,11 @@ pub(super) fn edit(manifest: &str, cause: Cause, fix: &Fix, context: &Context) -
             _ => remove(spec, field),
         }
     }
-    for (field, value) in &fix.set {
+    // The user's own seccomp profile may be stricter than the runtime's.
+    let has_own_profile = [&*spec, &spec["containers"][0]]
+        .iter()
+        .any(|it| it["securityContext"]["seccompProfile"]["type"] == "Localhost");
+    for (field, value) in fix.set.iter().filter(|(field, _)| !(has_own_profile && field.ends_with("seccompProfile"))) {
         let place =
             steps(field).fold(&mut *spec, |value, step| if step == "0" { &mut value[0] } else { &mut value[step] });
         *place = if value == WORKSPACE { json!(workspace) } else { value.clone() };
@@ -93,7 +97,10 @@ fn mount_empty_dir(spec: &mut Value, path: &str, mib: u64) {
     let sized = json!({"medium": "Memory", "sizeLimit": format!("{mib}Mi")});
     let mounted = items(&spec["containers"][0]["volumeMounts"]).find(|mount| mount["mountPath"] == path);
     let Some(name) = mounted.map(|mount| mount["name"].clone()) else {
-        let name = format!("scratch-{}", items(&spec["volumes"]).count() + 1);
+        let name = format!(
+            "scratch{}",
+            path.trim_end_matches('/').to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+        );
         push(&mut spec["containers"][0], "volumeMounts", json!({"name": name, "mountPath": path}));
         return push(spec, "volumes", json!({"name": name, "emptyDir": sized}));
     };
