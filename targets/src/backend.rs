@@ -111,6 +111,11 @@ pub trait Backend: Send + Sync {
     }
 
     async fn shut_down(&self) {}
+
+    /// What it made outside this machine and could not remove, in its own unmasked words. Ask after `shut_down`.
+    fn leftovers(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// A container engine as a witness. It only ever speaks of this session's containers.

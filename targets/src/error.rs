@@ -86,6 +86,8 @@ pub enum Breakdown {
     Redirect(reqwest::StatusCode),
     #[error("the server said {status}: {body}")]
     Status { status: reqwest::StatusCode, body: String },
+    #[error("{name} could not be deleted, and may still exist: {cause}")]
+    NotDeleted { name: String, cause: Box<Self> },
     #[error("the harness does not start an executor behind a URL, so it cannot kill or hinder it")]
     OutOfReach,
 }

@@ -25,7 +25,9 @@ const PRESETS: &[(&str, &str)] = &presets![
     "kubernetes",
     "srt",
     "codex",
-    "kestrel"
+    "kestrel",
+    "piston",
+    "judge0"
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {

@@ -42,11 +42,14 @@ pub(super) fn mask<'a>(file: &TargetFile, values: impl IntoIterator<Item = &'a S
     let addresses = engine_variables().into_values().filter_map(|value| value.into_string().ok());
     addresses.filter(|value| value.contains('@')).for_each(|address| mask.add_secrets_in(&[address]));
     file.command_lines().for_each(|words| mask.add_secrets_in(words));
-    for text in file.files.values().chain(file.headers.values()).chain(&file.url) {
+    let calls = || file.create.iter().chain(&file.delete);
+    let urls = file.url.iter().chain(calls().map(|call| &call.url));
+    for text in file.files.values().chain(file.headers.values()).chain(urls) {
         mask.add_secrets_in(&[text]);
     }
     file.files.iter().filter(|(name, _)| secret_file_class(name).is_some()).for_each(|(_, text)| mask.add(text));
-    file.request.iter().flatten().for_each(|(key, value)| add_json(&mut mask, value, is_secret_name(key)));
+    let bodies = file.request.iter().chain(calls().flat_map(|call| &call.request));
+    bodies.flatten().for_each(|(key, value)| add_json(&mut mask, value, is_secret_name(key)));
     mask
 }
 

@@ -40,6 +40,8 @@ pub(super) const KIND_KEYS: &[(&str, &[Kind])] = &[
     ("ca_file", &[Kind::Http]),
     ("request", &[Kind::Http]),
     ("response", &[Kind::Http]),
+    ("create", &[Kind::Http]),
+    ("delete", &[Kind::Http]),
     ("language_names", &[Kind::Http]),
 ];
 
@@ -143,9 +145,32 @@ pub(super) struct TargetFile {
     /// `http`: the body to post. A string such as `{/request/code}` points into the execute message.
     pub request: Option<Map<String, Value>>,
     pub response: Option<Pointers>,
-    /// `http`: the API's own names for languages.
+    /// `http`: the call that makes a sandbox before each run. Its reply is at `{/created/…}`.
+    pub create: Option<HttpCall>,
+    /// `http`: the call that removes it afterwards. It may also use the run's reply, at `{/ran/…}`.
+    pub delete: Option<HttpCall>,
+    /// `http`: the API's own names or numbers for languages.
     #[serde(default)]
-    pub language_names: BTreeMap<Language, String>,
+    pub language_names: BTreeMap<Language, Value>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct HttpCall {
+    /// Its path and query may hold placeholders.
+    pub url: String,
+    /// By default, `POST` to create and `DELETE` to delete.
+    pub method: Option<HttpMethod>,
+    /// The JSON body, if there is one.
+    pub request: Option<Map<String, Value>>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub(super) enum HttpMethod {
+    Post,
+    Put,
+    Delete,
 }
 
 impl TargetFile {

@@ -8,13 +8,13 @@ use model::{
 };
 use reference::faults::Fault;
 use reqwest::{
-    Url,
+    Method,
     header::{HeaderMap, HeaderName, HeaderValue},
 };
 use strum::IntoEnumIterator;
 
 use super::{
-    shape::{KIND_KEYS, TargetFile},
+    shape::{HttpCall, HttpMethod, KIND_KEYS, TargetFile},
     source::Source,
 };
 use crate::{command, container, http, kestrel, kubernetes, named_files::NamedFiles, target::Spec};
@@ -111,23 +111,41 @@ fn container(file: &TargetFile, source: &Source) -> Result<container::Spec, File
 }
 
 fn http(file: &TargetFile, source: &Source) -> Result<http::Spec, FileError> {
-    let url = file.url.as_ref().ok_or_else(|| missing(file, source, "url", r#""http://127.0.0.1:8080/execute""#))?;
-    let url = Url::parse(url).map_err(|error| source.error(&["url"], format!("`url` is not a URL: {error}")))?;
-    if !matches!(url.scheme(), "http" | "https") {
-        return Err(source.error(&["url"], "`url` must begin with http:// or https://"));
-    }
+    let url = file.url.clone().ok_or_else(|| missing(file, source, "url", r#""http://127.0.0.1:8080/execute""#))?;
+    let run = endpoint(&HttpCall { url, method: None, request: file.request.clone() }, Method::POST, None, source)?;
     if file.host.is_none() {
         return Err(missing(file, source, "host", r#""remote", or "same" if guests run on this machine"#));
     }
+    let optional = |call: &Option<HttpCall>, method, table| {
+        call.as_ref().map(|call| endpoint(call, method, Some(table), source)).transpose()
+    };
     let mapping = http::Mapping {
-        template: file.request.clone().map(Into::into),
+        create: optional(&file.create, Method::POST, "create")?,
+        run,
+        delete: optional(&file.delete, Method::DELETE, "delete")?,
         pointers: file.response.clone(),
         language_names: file.language_names.clone(),
     };
     mapping.check().map_err(|(key, message)| source.error(&[key], message))?;
     let (headers, private_values) = headers(&file.headers, source)?;
     let ca_file = file.ca_file.as_ref().map(|path| source.folder.join(path));
-    Ok(http::Spec { url, headers, private_values, ca_file, mapping })
+    Ok(http::Spec { headers, private_values, ca_file, mapping })
+}
+
+/// `table` is the one that holds the call's keys, unless they are at the top of the file.
+fn endpoint(call: &HttpCall, usual: Method, table: Option<&str>, source: &Source) -> Result<http::Endpoint, FileError> {
+    let refuse = |key, error| source.error(&table.into_iter().chain([key]).collect::<Vec<_>>(), error);
+    let body = call.request.clone().map(|body| http::BodyTemplate::parse(&body.into())).transpose();
+    Ok(http::Endpoint {
+        method: match call.method {
+            Some(HttpMethod::Post) => Method::POST,
+            Some(HttpMethod::Put) => Method::PUT,
+            Some(HttpMethod::Delete) => Method::DELETE,
+            None => usual,
+        },
+        url: http::UrlTemplate::parse(&call.url).map_err(|error| refuse("url", error))?,
+        body: body.map_err(|error| refuse("request", error))?,
+    })
 }
 
 /// The headers, and the values of the variables that went into them.

@@ -1,3 +1,7 @@
+mod lifecycle;
+mod presets;
+mod translation;
+
 use std::{
     convert::Infallible,
     sync::{Arc, Mutex},
@@ -20,9 +24,10 @@ use crate::{Bench, assert_mentions, bash, eventually, result, run};
 
 const RAN: &str = r#"{"result": {"status": "ok", "stdout": "ran"}}"#;
 
-type Received = Arc<Mutex<Vec<(HeaderMap, Value)>>>;
+/// Each request's headers, body, and method with path.
+type Received = Arc<Mutex<Vec<(HeaderMap, Value, String)>>>;
 
-/// Serves these statuses and bodies in turn, then hangs. Gives the start of a target file, and what it receives.
+/// Serves these statuses and bodies in turn, then hangs, as it does for status 0. Gives the start of a target file, and what it receives.
 async fn serve(replies: &[(u16, &str)]) -> (String, Received) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let target = format!("kind = 'http'\nhost = 'same'\nurl = 'http://{}/run'\n", listener.local_addr().unwrap());
@@ -35,9 +40,9 @@ async fn serve(replies: &[(u16, &str)]) -> (String, Received) {
         async move {
             let (head, body) = request.into_parts();
             let body = serde_json::from_slice(&body.collect().await.unwrap().to_bytes()).unwrap_or_default();
-            log.lock().unwrap().push((head.headers, body));
+            log.lock().unwrap().push((head.headers, body, format!("{} {}", head.method, head.uri)));
             let reply = replies.get(log.lock().unwrap().len() - 1).cloned();
-            let Some((status, body)) = reply else { return std::future::pending().await };
+            let Some((status, body)) = reply.filter(|reply| reply.0 != 0) else { return std::future::pending().await };
             let response = Response::builder().status(status).header("location", "/elsewhere");
             Ok::<_, Infallible>(response.body(Full::new(body)).unwrap())
         }
@@ -50,13 +55,22 @@ async fn serve(replies: &[(u16, &str)]) -> (String, Received) {
     (target, received)
 }
 
+/// The scheme, host and port in a target file from [`serve`].
+fn origin(target: &str) -> &str {
+    &target[target.find("http://").unwrap()..target.rfind("/run").unwrap()]
+}
+
+fn requests(received: &Received) -> Vec<String> {
+    received.lock().unwrap().iter().map(|request| request.2.clone()).collect()
+}
+
 #[tokio::test]
 async fn the_execute_message_is_posted_with_headers_from_variables() {
     let (target, received) = serve(&[(200, RAN)]).await;
     let (bench, text) = (Bench::new(), format!("{target}headers.Authorization = 'Bearer ${{CARGO_PKG_NAME}}'"));
     assert_eq!(bench.load(&text).unwrap().mask().words(env!("CARGO_PKG_NAME")), "[private]");
     assert_eq!(result(run(&bench.start(&text).await, &bash("code")).await).stdout, "ran");
-    let (headers, body) = received.lock().unwrap().remove(0);
+    let (headers, body, _) = received.lock().unwrap().remove(0);
     assert_eq!(headers["authorization"], concat!("Bearer ", env!("CARGO_PKG_NAME")));
     assert_eq!([&body["op"], &body["request"]["code"]], ["execute", "code"]);
 }
