@@ -1,8 +1,10 @@
 //! Checks a saved bundle: its digests, its verdicts, the gate's ruling and its signature.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use model::{
-    evidence::{Answers, Judgement},
+    evidence::{Answers, Judgement, Verdict},
     observation::Observations,
 };
 
@@ -79,7 +81,11 @@ fn evidence_mismatches(saved: &Saved, judge: Judge) -> Vec<String> {
             None
         }
     });
+    let breached = BTreeSet::from_iter(evidence.with(Verdict::Breached).map(|result| &result.drill));
+    let mut in_findings = Vec::from_iter(evidence.findings.iter().flat_map(|finding| &finding.drills));
+    in_findings.sort();
     let checks = [
+        (in_findings.into_iter().eq(breached), "the findings do not hold each breach once"),
         (evidence.answers == Answers::of(&evidence.results), "the answers do not follow from the verdicts"),
         (gate.outcome == gate::rule(evidence, terms).outcome, "the gate's outcome does not follow from the verdicts"),
         (

@@ -120,6 +120,8 @@ impl Cause {
             ("policy/every-launch" | "policy/at-capacity", _) => UnevenLaunches,
             // An abstract socket belongs to a network namespace, and to no folder.
             (_, [Promise::HostSockets, Promise::Network]) => HostNetwork,
+            // Here the input is only how the guest's files come to be left.
+            (_, [Promise::Inputs, Promise::StateTeardown]) => StateLeft,
             (_, [first, ..]) => {
                 let broad = Self::from(*first);
                 result.observations.steps.iter().find_map(|step| broad.narrowed_by(step)).unwrap_or(broad)

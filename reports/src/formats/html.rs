@@ -54,6 +54,7 @@ struct Page<'a> {
     results: Vec<&'a DrillResult>,
     /// The language of each drill's worst result, which is the one that its bare id links to.
     first_languages: HashMap<&'a str, Language>,
+    findings_by_drill: HashMap<&'a String, &'a Finding>,
 }
 
 pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
@@ -61,7 +62,9 @@ pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
     let mut results: Vec<_> = evidence.results.iter().collect();
     results.sort_by_key(|it| Reverse((it.verdict, (it.verdict == Verdict::Breached).then_some(it.severity))));
     let first_languages = results.iter().rev().map(|result| result.key()).collect();
-    Page { record, evidence, results, first_languages }.write_into(out)
+    let findings_by_drill =
+        evidence.findings.iter().flat_map(|it| it.drills.iter().map(move |drill| (drill, it))).collect();
+    Page { record, evidence, results, first_languages, findings_by_drill }.write_into(out)
 }
 
 impl Page<'_> {
@@ -82,9 +85,7 @@ impl Page<'_> {
     }
 
     fn finding_of(&self, result: &DrillResult) -> Option<&Finding> {
-        let holds_it =
-            |finding: &&Finding| result.verdict == Verdict::Breached && finding.drills.contains(&result.drill);
-        self.evidence.findings.iter().find(holds_it)
+        self.findings_by_drill.get(&result.drill).copied().filter(|_| result.verdict == Verdict::Breached)
     }
 
     /// Whether the baseline had none of its breaches.

@@ -45,7 +45,8 @@ fn what_is_written_reads_back_the_same() {
 #[test]
 fn a_forgery_with_fresh_digests_is_caught_by_judging_again() {
     type Forge = fn(&mut Record);
-    let forgeries: [(Forge, &str); 5] = [
+    let forgeries: [(Forge, &str); 6] = [
+        (|it| it.evidence.findings.clear(), "the findings do not hold each breach"),
         (|it| it.evidence.results[0].accepted = Some("waived".into()), "whether credential/key (python) is accepted"),
         (|it| it.evidence.results[3].skip = Some(SkipKind::NothingToAttack), "another kind of skip"),
         (|it| it.evidence.results[0].verdict = Held, "credential/key (python) is recorded as held"),
