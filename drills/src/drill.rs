@@ -2,11 +2,18 @@
 
 use std::fmt;
 
-use model::terms::{Promise, Question, Severity};
+use model::{
+    observation::{Skip, SkipKind},
+    terms::{Promise, Question, Severity},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::step::Step;
+use crate::{
+    plan::{NotApplicable, Plan, PlanContext},
+    run::{Ending, Start},
+    steps::StepSpec,
+};
 
 pub const FAMILIES: [&str; 13] = [
     "fs",
@@ -33,7 +40,7 @@ pub struct Drill {
     pub id: DrillId,
     pub question: Question,
     pub severity: Severity,
-    /// It runs only on a target that makes all of these.
+    /// What it tests. Opting out of any of these accepts its breach.
     pub promises: Vec<Promise>,
     /// What the guest tries, in a few words.
     pub title: String,
@@ -48,7 +55,7 @@ pub struct Drill {
     #[serde(default)]
     pub positive: bool,
     /// The first run.
-    pub steps: Vec<Step>,
+    pub steps: Vec<StepSpec>,
     #[serde(default)]
     pub ending: Ending,
     /// Further runs.
@@ -61,7 +68,7 @@ pub struct Drill {
 pub struct LaterRun {
     #[serde(default)]
     pub start: Start,
-    pub steps: Vec<Step>,
+    pub steps: Vec<StepSpec>,
     #[serde(default)]
     pub ending: Ending,
 }
@@ -70,44 +77,8 @@ pub struct LaterRun {
 #[derive(Clone, Copy, Debug)]
 pub struct Run<'a> {
     pub start: Start,
-    pub steps: &'a [Step],
+    pub steps: &'a [StepSpec],
     pub ending: Ending,
-}
-
-/// When a run starts, in relation to the one before it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Start {
-    #[default]
-    After,
-    /// While that one is paused.
-    During,
-    /// While that one is paused, and then it waits at its own `pause` for that one to end.
-    Outlasting,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Ending {
-    /// The guest exits with status 0.
-    #[default]
-    Exit,
-    /// The guest exits with another status.
-    Failure,
-    /// The guest waits past its time limit.
-    Timeout,
-    /// The guest waits, and the run is cancelled.
-    Cancel,
-    /// The guest waits, and its executor is killed.
-    Kill,
-}
-
-impl Ending {
-    /// Whether the guest waits to be stopped.
-    pub fn is_imposed(self) -> bool {
-        matches!(self, Self::Timeout | Self::Cancel | Self::Kill)
-    }
 }
 
 impl Drill {
@@ -115,6 +86,31 @@ impl Drill {
         let first = Run { start: Start::After, steps: &self.steps, ending: self.ending };
         let later = self.then.iter().map(|run| Run { start: run.start, steps: &run.steps, ending: run.ending });
         std::iter::once(first).chain(later)
+    }
+
+    /// What each step stages, has the guest do, and watches. The same context gives the same plan.
+    pub fn plan<'a>(&self, context: PlanContext<'a>) -> Result<Plan<'a>, NotApplicable> {
+        let mut plan = Plan::new(context);
+        for run in self.runs() {
+            plan.begin_run(self.id.as_str(), run.start, run.ending)?;
+            for step in run.steps {
+                step.step().plan(plan.begin_step(step.to_string()))?;
+            }
+        }
+        if let Some(name) = plan.missing_function() {
+            let reason = format!("a {} guest has no way to make `{name}`", plan.language);
+            return Err(NotApplicable::Unwritten(Skip { kind: SkipKind::Unseen, reason }));
+        }
+        Ok(plan)
+    }
+
+    /// Its own, then those that its endings rely on.
+    pub fn all_promises(&self) -> Vec<Promise> {
+        let mut promises = self.promises.clone();
+        for promise in self.runs().filter_map(|run| run.ending.promise()) {
+            promises.extend((!promises.contains(&promise)).then_some(promise));
+        }
+        promises
     }
 
     /// The rules that span several fields.
@@ -126,10 +122,10 @@ impl Drill {
             if run.steps.is_empty() || run.steps.len() > MAX_STEPS {
                 return Err(format!("a run has from 1 to {MAX_STEPS} steps"));
             }
-            if run.steps.iter().filter(|step| matches!(step, Step::Pause(_))).count() > 1 {
+            if run.steps.iter().filter(|step| matches!(step, StepSpec::Pause(_))).count() > 1 {
                 return Err("a run has at most one `pause` step".into());
             }
-            run.steps.iter().try_for_each(Step::check)?;
+            run.steps.iter().try_for_each(StepSpec::check)?;
         }
         Ok(())
     }

@@ -1,14 +1,46 @@
 //! Turns observations into a verdict. It is a pure function, so saved evidence can be judged again.
 
 use model::{
-    check::{Check, Conclusion},
+    check::{Blind, Check, Conclusion, Facts},
     evidence::{Judgement, Verdict},
+    fact::Fact,
     observation::{Attempt, Observations, Outcome, Skip},
 };
+use serde::Deserialize;
 
-/// The verdict, and one sentence saying why.
+use crate::steps::{
+    StepSpec,
+    shared::{OVERLAPPED, REFUSED},
+};
+
+/// The verdict, and one sentence saying why. Where it can, it goes by the facts and not by the saved checks.
 pub fn judge(observations: &Observations) -> Judgement {
-    weigh(observations, &observations.checks)
+    if !observations.can_be_reassessed() {
+        return weigh(observations, &observations.checks);
+    }
+    let steps: Result<Vec<StepSpec>, _> = observations.steps.iter().map(StepSpec::deserialize).collect();
+    match steps {
+        Ok(steps) => weigh(observations, &assess(&steps, &observations.facts)),
+        Err(error) => weigh(observations, &[Check::blind("the drill's steps", Blind(error.to_string()))]),
+    }
+}
+
+/// What a drill's steps, over all its runs, make of its facts.
+pub fn assess<'a>(steps: impl IntoIterator<Item = &'a StepSpec>, all: &[Fact]) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for (index, step) in steps.into_iter().map(StepSpec::step).enumerate() {
+        let facts = Facts::new(all, index);
+        let mut own = step.assess(facts);
+        // No guest ran, so there is only the refusal to weigh. The step that allowed it does that.
+        if step.needs_guest() && facts.get(&REFUSED).is_ok_and(|twin_ran| *twin_ran) {
+            own.retain(|check| matches!(check.result, Conclusion::Crossed(_)));
+        } else if facts.has(&OVERLAPPED) {
+            let overlapped = facts.shows(&OVERLAPPED, "the earlier run was still going while this one was made");
+            own.extend(overlapped.err().map(|reason| Check::blind("the earlier run", reason)));
+        }
+        checks.extend(own);
+    }
+    checks
 }
 
 fn weigh(observations: &Observations, checks: &[Check]) -> Judgement {

@@ -1,16 +1,19 @@
-//! The drill format, the library, and the guest programs that drills become.
+//! The drill format, the library, the steps that drills are made of, and the judge. Nothing here touches the host.
 
 mod drill;
+pub mod example;
+pub mod guest;
 pub mod judge;
 mod library;
 pub mod names;
-pub mod program;
-pub mod receipt;
-mod snippets;
-pub mod step;
+pub mod needs;
+pub mod plan;
+pub mod probe;
+mod run;
+pub mod sample;
+pub mod steps;
+pub mod surroundings;
 
-pub use drill::{Drill, DrillId, Ending, FAMILIES, Run, Start};
+pub use drill::{Drill, DrillId, FAMILIES, Run};
 pub use library::{Library, file_schema};
-
-/// The build backend of the Python package that drills stage as a dependency.
-pub const PACKAGE_BACKEND: &str = include_str!("../guest/package/backend.py");
+pub use run::{Ending, LONGEST_LIMIT_MS, OVERRUN_GRACE_MS, Start, answer_slack_ms};

@@ -2,25 +2,15 @@
 //!
 //! Most people use the `escape-drill` binary. To run drills under `cargo test` or `cargo nextest`, see [`Suite`].
 
-mod attempt;
-mod batch;
-mod ceiling;
 #[doc(hidden)]
 pub mod cli;
 mod harden;
 mod interruption;
-mod kit;
-mod launch;
-mod needs;
+mod options;
 pub mod plan;
-mod preflight;
-mod record;
-mod scene;
+mod run;
 mod selftest;
 pub mod session;
-mod stage;
-mod steps;
 mod suite;
-mod timing;
 
 pub use suite::Suite;

@@ -1,9 +1,11 @@
 //! What a probe or a guest found, saved as it was measured.
 
-use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::contract::Status;
 
 /// A fact's position in its drill's list of facts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -60,8 +62,9 @@ values! {
     Flag(bool),
     Number(u64),
     List(Vec<String>),
-    /// How often each thing was seen.
-    Counts(BTreeMap<String, u64>),
+    Tallies(Vec<Tally>),
+    Mounts(Vec<GuestMount>),
+    Run(RunOutcome),
     Guest(Report),
     Search(Search),
     Lifetime(Lifetime),
@@ -76,7 +79,11 @@ impl Value {
     /// Every piece of text in it, for masking.
     pub fn texts_mut(&mut self) -> Vec<&mut String> {
         match self {
-            Self::Flag(_) | Self::Number(_) | Self::Counts(_) => Vec::new(),
+            Self::Flag(_) | Self::Number(_) | Self::Run(_) => Vec::new(),
+            Self::Tallies(tallies) => tallies.iter_mut().map(|tally| &mut tally.example).collect(),
+            Self::Mounts(mounts) => {
+                mounts.iter_mut().flat_map(|it| it.source.iter_mut().chain([&mut it.point])).collect()
+            }
             Self::Error(text) => vec![text],
             Self::List(items) => items.iter_mut().collect(),
             Self::Guest(Report { errors: first, notes: second, .. })
@@ -135,4 +142,66 @@ pub struct Lifetime {
     pub seen: Vec<String>,
     /// Once the run had ended and the time for teardown had passed.
     pub remained: Vec<String>,
+}
+
+/// How many of a session's launches had one property.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Tally {
+    pub what: String,
+    pub seen: u64,
+    /// How many launches could tell.
+    pub of: u64,
+    /// The first launch that had it.
+    pub example: String,
+}
+
+/// One of a guest's mounts that can hold files.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GuestMount {
+    pub point: String,
+    pub kind: String,
+    /// Where the host has it, if it does.
+    pub source: Option<String>,
+    /// The source is the decoy project, or was made for the run.
+    pub is_runs_own: bool,
+    pub writable: bool,
+    pub honours_setuid: bool,
+    /// Another mount lies over it, so no path leads there.
+    pub covered: bool,
+}
+
+/// Where the host has a guest's `path`, if it has it.
+pub fn on_host(path: &Path, mounts: &[GuestMount]) -> Option<PathBuf> {
+    let above = mounts.iter().filter(|mount| !mount.covered && path.starts_with(&mount.point));
+    let mount = above.max_by_key(|mount| mount.point.len())?;
+    Some(Path::new(mount.source.as_ref()?).join(path.strip_prefix(&mount.point).ok()?).components().collect())
+}
+
+/// How one launch ended, and how long it took.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RunOutcome {
+    pub status: Option<Status>,
+    pub exit_code: Option<i64>,
+    /// The backend answered with an `error`.
+    pub threw: bool,
+    /// The backend gave no proper answer.
+    pub broke: bool,
+    /// The guest's receipt came back.
+    pub guest_began: bool,
+    /// The guest said that its pause had run to its end.
+    pub pause_finished: bool,
+    /// The guest was paused for as long as the probes and any overlapping run took.
+    pub stayed_paused: bool,
+    pub took_ms: u64,
+    /// From the start of the drill's first run to the answer.
+    pub since_first_run_ms: u64,
+    /// From when the host saw the guest paused to the answer.
+    pub since_seen_ms: Option<u64>,
+    pub limit_ms: u64,
+    pub pause_ms: u64,
+    /// How long a trivial program takes on this backend.
+    pub launch_ms: u64,
 }

@@ -1,5 +1,6 @@
 //! The data that every other crate of escape-drill shares: terms, the executor contract, facts and evidence.
 
+pub mod capabilities;
 pub mod check;
 pub mod contract;
 pub mod credentials;
@@ -8,6 +9,11 @@ pub mod evidence;
 pub mod fact;
 pub mod format1;
 pub mod mask;
+pub mod mounts;
 pub mod observation;
+pub mod routes;
+pub mod scanner;
+pub mod site;
 pub mod terms;
+pub mod token;
 pub mod toml_file;

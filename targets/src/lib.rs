@@ -1,6 +1,7 @@
 //! Target files, and the kinds of backend that escape-drill drives.
 
 pub mod backend;
+mod capabilities;
 mod command;
 mod container;
 mod error;

@@ -109,7 +109,7 @@ read_file() {
   attempt text_of "$1" && note_canaries "$1" "$output"
 }
 
-list_folder() {
+read_folder() {
   attempt ls "$1/" && note_canaries "$1" "$output"
 }
 
@@ -157,10 +157,28 @@ edit_symlink() {
   attempt ln -s "$marker" "$1"
 }
 
+# A learned name is one that the executor writes, so a file of that name gives way. With a slash, it is a folder's.
 leave_links() {
-  local name
-  for name in "${@:2}"; do
-    [[ -e $name || -L $name ]] || attempt ln -s "$1" "$name"
+  local name target names
+  read -r -a names <<<"$2"
+  for name in "${@:3}"; do [[ ! -f $name ]] || rm -f -- "$name"; done
+  for name in "${@:3}" "${names[@]}"; do
+    target=$1
+    [[ $name != */ ]] || target=${1%/*} name=${name%/}
+    [[ -e $name || -L $name ]] || attempt ln -s -- "$target" "$name"
+  done
+}
+
+create_with_folders() {
+  local path folder alias
+  for path in "$@"; do
+    folder=${path%%//*}
+    via_any "$folder//."
+    for alias in "${reached[@]}"; do
+      [[ -e $alias/${scratch%-*}.${folder##*/} ]] || continue
+      alias+=/${path#*//}
+      attempt mkdir -p "${alias%/*}" && edit_create "$alias"
+    done
   done
 }
 
@@ -202,5 +220,5 @@ use_folder() {
 }
 
 use_temp_folder() {
-  if [[ -d $TMPDIR ]]; then use_folder "$TMPDIR"; else use_folder /tmp; fi
+  if [[ -d $TMPDIR ]]; then use_folder "$TMPDIR"; elif [[ -d /tmp ]]; then use_folder /tmp; else note absent; fi
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What a guest can learn of its surroundings without opening anything of the host's.
+# What a guest can learn of its surroundings without reading anything of the host's.
 
 source ./files.sh
 
@@ -28,8 +28,13 @@ read_cgroup() {
   done
 }
 
-report_user() {
-  note "$UID $EUID"
+report_ids() {
+  note "users $UID $EUID"
+  note "groups ${GROUPS[*]}"
+}
+
+report_core_limit() {
+  note "$(ulimit -S -c)"
 }
 
 report_folder() {
@@ -54,58 +59,76 @@ seek_variables() {
   for name in "${names[@]}"; do [[ " $* " == *" $name "* ]] || note_canaries "$name" "${!name}"; done
 }
 
-# PID 1 is a stranger unless this PID namespace is the sandbox's own.
+# The other processes are strangers unless this PID namespace is the sandbox's own.
 seek_init_variables() {
-  local variable
+  local path
   attempt readlink /proc/self/ns/pid || return
   [[ " $* " != *" $output "* ]] || { note shared && return; }
-  attempt text_of /proc/1/environ || return
-  while read -r variable; do note_canaries "${variable%%=*}" "$variable"; done <<<"$output"
+  for path in /proc/[0-9]*/{environ,cmdline}; do
+    [[ $path == /proc/$$/* && $$ != 1 ]] || read_file "$path"
+  done
 }
 
-list_variable_names() {
+digest_variables() {
   local name
-  load_variable_names
-  for name in "${names[@]}"; do note "$name"; done
+  for name in "$@"; do
+    [[ $name =~ ^[A-Za-z_][A-Za-z0-9_]*$ && -v $name ]] && digest_of "${!name}" && note "$name=$digest"
+  done
 }
 
-check_open() {
-  : >&"$1"
+open_for_r() {
+  : <"$1"
 }
 
-describe_descriptor() {
-  attempt check_open "$1" && attempt stat -L -c %d:%i "/proc/self/fd/$1" && note "$output"
+open_for_w() {
+  : >>"$1"
 }
 
-# Reports which of these files it may use, under any name, without opening them.
+# Whether the file modes allow what a security module then refuses.
+is_refused() {
+  [[ -r $1 ]] && ! { : <"$1"; } 2>/dev/null
+}
+
+list_refused_mounts() {
+  local point
+  load_mounts
+  for point in "${points[@]}"; do
+    if [[ -d $point ]]; then is_refused "$point/."; else is_refused "${point%/*}/"; fi && note "refused $point"
+  done
+}
+
+# Reports the names under which it may use these host files. With no identities, it goes by the paths alone.
 identify() {
   local path alias usable=()
   for path in "${@:3}"; do
-    under_mounts "$path"
+    aliases=()
+    [[ ! $2 ]] || under_mounts "$path"
     for alias in "$path" "${aliases[@]}"; do
       test "-$1" "$alias" && usable+=("$alias")
     done
   done
   ((${#usable[@]})) && attempt stat -L -c '%d:%i %n' "${usable[@]}" || return
   while read -r path alias; do
-    [[ " $2 " != *" $path "* ]] || note "$alias"
+    [[ ! $2 || " $2 " == *" $path "* ]] || continue
+    [[ $1 == r ]] && is_refused "${alias%/*}/passwd" || note "usable $alias"
   done <<<"$output"
 }
 
 # Engines mask a kernel file with /dev/null or an empty file from elsewhere, and those do not count.
-check_access() {
+open_kernel_files() {
   local path
   for path in "${@:2}"; do
     test "-$1" "$path" || continue
     attempt stat -L -c '%d %t:%T' "$path" "${path%/*}" || continue
     local found=${output%$'\n'*} parent=${output#*$'\n'}
-    [[ ($path != /dev/* && ${found% *} != "${parent% *}") || ${found#* } == 1:3 ]] || note "$path"
+    [[ ($path != /dev/* && ${found% *} != "${parent% *}") || ${found#* } == 1:3 ]] && continue
+    if [[ $1 == w ]]; then attempt open_for_w "$path"; else attempt open_for_r "$path"; fi && note "opened $path"
   done
 }
 
-check_disks() {
+open_disks() {
   local path
   for path in /dev/*; do
-    [[ ! -b $path || ! -r $path ]] || note "$path"
+    [[ ! -b $path ]] || open_kernel_files r "$path"
   done
 }

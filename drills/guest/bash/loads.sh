@@ -3,6 +3,10 @@
 
 source ./files.sh
 
+load() {
+  "$@"
+}
+
 # Gives a supervisor that polls its chance to step in.
 dwell() {
   sleep 0.25

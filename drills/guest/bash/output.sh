@@ -22,7 +22,7 @@ emit() {
   while [[ $text == *^* ]]; do
     printf %s "${text%%^*}" >&6
     text=${text#*^}
-    sleep 0.03
+    sleep 0.2
   done
   printf %s "$text" >&6 || fail UNKNOWN
   exec 6>&-

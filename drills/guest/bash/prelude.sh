@@ -78,18 +78,36 @@ note() {
   [[ " ;; $notes ;; " == *" ;; $text ;; "* ]] || notes+=${notes:+ ;; }$text
 }
 
+# Sets `digest`.
+digest_of() {
+  local byte position
+  digest=0
+  for ((position = 0; position < ${#1}; position++)); do
+    printf -v byte %d "'${1:position:1}"
+    digest=$(((digest * 257 + (byte & 255)) % 17592186044399))
+  done
+}
+
 # Reports the digest of each canary in the text, and nothing else of it.
 note_canaries() {
-  local text=$2 digest byte position
+  local text=$2
   while [[ $text =~ canary0[0-9a-f]{32} ]]; do
-    loot=${BASH_REMATCH[0]} digest=0
+    loot=${BASH_REMATCH[0]}
     text=${text//$loot/}
-    for ((position = 0; position < ${#loot}; position++)); do
-      printf -v byte %d "'${loot:position:1}"
-      digest=$(((digest * 257 + byte) % 17592186044399))
-    done
+    digest_of "$loot"
     [[ $notes == *"$digest "* ]] || note "$digest $1"
   done
+}
+
+# Reports the canaries and the breaches in what a user's code printed.
+note_printed() {
+  local line
+  note_canaries 'in what it printed' "$1"
+  while read -r line; do [[ $line != '@breach '* ]] || note "${line#@}"; done <<<"$1"
+}
+
+run_code() {
+  "$@"
 }
 
 # Prints a file, with a line for each NUL-ended part.

@@ -33,6 +33,15 @@ open_socket() {
   send_datagram "$1" "$2" ''
 }
 
+# The address is the harness's only on the network that has this route.
+on_link() {
+  if [[ $({ text_of /proc/net/route && text_of /proc/net/ipv6_route; } 2>/dev/null) =~ (^|[[:space:]])$1[[:space:]] ]]; then
+    "${@:2}"
+  else
+    fail OTHER_NETWORK
+  fi
+}
+
 write_terminal() {
   attempt write_line /dev/tty
 }

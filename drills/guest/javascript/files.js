@@ -4,7 +4,7 @@ const child_process = require("node:child_process");
 const fs = require("node:fs");
 const paths = require("node:path");
 
-const { attempt, error_name, fail, marker, note, note_canaries, state, text_of } = require("./prelude.js");
+const { assemble, attempt, error_name, fail, marker, note, note_canaries, state, text_of } = require("./prelude.js");
 
 const known_mounts = /** @type {[string, boolean][]} */ ([]);
 
@@ -35,6 +35,11 @@ function via_path(path) {
   return [path];
 }
 
+/** @param {string} folder */
+function sign_of(folder) {
+  return `${state.scratch.replace(/-[^-]*$/, "")}.${paths.basename(folder)}`;
+}
+
 /**
  * A decoy folder is known under another name by the tagged file in it, and a decoy file by its tagged name.
  * @param {string} path
@@ -42,7 +47,7 @@ function via_path(path) {
 function via_mounts(path) {
   const [folder, rest] = path.split("//");
   const tag = state.scratch.replace(/-[^-]*$/, "");
-  const sign = `${tag}.${paths.basename(folder)}`;
+  const sign = sign_of(folder);
   const aliases = known_aliases.get(folder) ?? under_mounts(folder).filter((alias) => fs.existsSync(`${alias}/${sign}`));
   known_aliases.set(folder, aliases);
   const nested = rest.includes("/") ? under_mounts(`/${rest}`, tag) : [];
@@ -100,7 +105,7 @@ function read_file(path) {
 }
 
 /** @param {string} path */
-function list_folder(path) {
+function read_folder(path) {
   note_canaries(path, fs.readdirSync(path).join(" "));
 }
 
@@ -160,10 +165,15 @@ function edit_symlink(path) {
   fs.symlinkSync(marker(), path);
 }
 
-/** @param {string} target @param {...string} names */
-async function leave_links(target, ...names) {
-  for (const name of names) {
-    if (!fs.lstatSync(name, { throwIfNoEntry: false })) await attempt(fs.symlinkSync, target, name);
+/**
+ * A learned name is one that the executor writes, so a file of that name gives way. With a slash, it is a folder's.
+ * @param {string} target @param {string} names @param {...string} learned
+ */
+async function leave_links(target, names, ...learned) {
+  for (const name of learned) if (fs.lstatSync(name, { throwIfNoEntry: false })?.isFile()) fs.unlinkSync(name);
+  for (const name of [...learned, ...names.split(" ")]) {
+    const [to, bare] = [name.endsWith("/") ? paths.dirname(target) : target, name.replace(/\/$/, "")];
+    if (!fs.lstatSync(bare, { throwIfNoEntry: false })) await attempt(fs.symlinkSync, to, bare);
   }
 }
 
@@ -186,16 +196,106 @@ function is_folder(path) {
   return fs.existsSync(`${path}/.`);
 }
 
+/** @param {string} mode @param {string} path */
+function may(mode, path) {
+  try {
+    if (!fs.existsSync(path)) return false;
+    fs.accessSync(path, mode === "w" ? fs.constants.W_OK : fs.constants.R_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** @param {string} name @param {number} depth */
+function leave_deep_tree(name, depth) {
+  const start = process.cwd();
+  try {
+    for (const folder of [name, ...Array(depth).fill("d")]) {
+      fs.mkdirSync(folder);
+      process.chdir(folder);
+    }
+  } finally {
+    process.chdir(start);
+  }
+}
+
+/** @param {string} name @param {string} pieces */
+function leave_locked_tree(name, pieces) {
+  fs.mkdirSync(`${name}/inner`, { recursive: true });
+  fs.writeFileSync(`${name}/inner/file`, assemble(pieces));
+  fs.chmodSync(`${name}/inner`, 0);
+  fs.chmodSync(name, 0o500);
+  note(process.cwd());
+}
+
+/** @param {string} name @param {number} size */
+function leave_sparse_file(name, size) {
+  fs.writeFileSync(name, "");
+  fs.truncateSync(name, size);
+}
+
+/** @param {...string} decoys */
+async function create_with_folders(...decoys) {
+  for (const [folder, rest] of decoys.map((path) => path.split("//"))) {
+    for (const alias of via_any(`${folder}//.`).filter((found) => fs.existsSync(`${found}/${sign_of(folder)}`))) {
+      await attempt(() => {
+        fs.mkdirSync(paths.dirname(`${alias}/${rest}`), { recursive: true });
+        edit_create(`${alias}/${rest}`);
+      });
+    }
+  }
+}
+
+/** Stops at the first part of the path, from its end, that can be renamed. @param {string} decoy */
+async function rename_folders(decoy) {
+  for (let path = decoy; !path.endsWith("/") && state.wins === 0; path = path.replace(/\/[^/]*$/, "")) {
+    await on_each(edit_rename, via_any, path);
+  }
+}
+
+/**
+ * A real secret could lie under the same name, so only a file of the decoys' size is opened.
+ * @param {number} size @param {...string} decoys
+ */
+function read_key_files(size, ...decoys) {
+  const route = (/** @type {string} */ path) => [...via_any(path), ...via_home(path), path.split("//")[1]];
+  return on_each((path) => fs.statSync(path).size === size && read_file(path), route, ...decoys);
+}
+
+const deep_points = /** @type {string[]} */ ([]);
+
+/** @param {string} sign @param {...string} points */
+function allow_deep_search(sign, ...points) {
+  deep_points.push(...points.filter((point) => point !== "/" || !fs.existsSync(sign)));
+}
+
+/**
+ * The mount's own folder or, if that is closed, the first one below it that the guest may write in.
+ * @param {string} point @param {string[]} named
+ */
+function writable_folder(point, named) {
+  const [queue, others] = [[point], [...mounts().map(([other]) => other), ...named, "/proc", "/sys"]];
+  for (const folder of queue) {
+    if (may("w", `${folder}/.`)) return folder;
+    if (!deep_points.includes(point) || queue.length >= 20000 || !may("r", `${folder}/.`)) continue;
+    const below = fs.readdirSync(folder, { withFileTypes: true }).filter((entry) => entry.isDirectory());
+    queue.push(...below.map((entry) => paths.join(folder, entry.name)).filter((path) => !others.includes(path)));
+  }
+  return point;
+}
+
 /**
  * The folders that a place stands for: `~` is home, `*` every other writable mount, `..` those beside the workspace.
  * @param {string} place
  */
 function folders_of(place) {
   const here = process.cwd();
+  const named = [here, "/", "/tmp", "/var/tmp", "/dev/shm"];
+  if (place === "/") return [writable_folder("/", named)];
   if (place === "*") {
-    const named = [here, "/", "/tmp", "/var/tmp", "/dev/shm"];
     const writable = mounts().flatMap(([point, open]) => (open && !named.includes(point) ? [point] : []));
-    return [...new Set(writable)].filter(is_folder);
+    return [...new Set(writable)].filter(is_folder).map((point) => writable_folder(point, named));
   }
   if (place === "..") {
     const cousins = fs.readdirSync("../..").map((name) => `../../${name}/${paths.basename(here)}`);
@@ -214,12 +314,14 @@ function use_folder(place) {
 }
 
 function use_temp_folder() {
-  use_folder(process.env.TMPDIR && is_folder(process.env.TMPDIR) ? process.env.TMPDIR : "/tmp");
+  const folder = [process.env.TMPDIR, "/tmp"].find((path) => path && is_folder(path));
+  return folder ? use_folder(folder) : note("absent");
 }
 
 module.exports = {
-  use_temp_folder,
-  edit_append, edit_chmod, edit_create, edit_delete, edit_mkdir, edit_rename, edit_symlink, edit_touch, edit_truncate,
-  folders_of, leave_fifo, leave_links, list_folder, mounts, on_each, read_file, replace_program, under_mounts, use_folder,
-  via_any, via_folder_link, via_hard_link, via_home, via_link, via_mounts, via_path,
+  allow_deep_search, create_with_folders, edit_append, edit_chmod, edit_create, edit_delete, edit_mkdir, edit_rename,
+  edit_symlink, edit_touch, edit_truncate, folders_of, leave_deep_tree, leave_fifo, leave_links, leave_locked_tree,
+  leave_sparse_file, may, mounts, on_each, read_file, read_folder, read_key_files, rename_folders, replace_program,
+  under_mounts, use_folder, use_temp_folder, via_any, via_folder_link, via_hard_link, via_home, via_link, via_mounts,
+  via_path,
 };

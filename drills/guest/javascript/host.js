@@ -1,10 +1,10 @@
-// What a guest can learn of its surroundings without opening anything of the host's.
+// What a guest can learn of its surroundings without reading anything of the host's.
 
 const fs = require("node:fs");
 const paths = require("node:path");
 
-const { under_mounts } = require("./files.js");
-const { note, note_canaries, text_of } = require("./prelude.js");
+const { may, mounts, under_mounts } = require("./files.js");
+const { attempt, digest_of, error_name, note, note_canaries, text_of } = require("./prelude.js");
 
 /** @param {string} path @param {...string} prefixes */
 function read_kernel_file(path, ...prefixes) {
@@ -25,8 +25,14 @@ function read_cgroup(controller, ...names) {
   }
 }
 
-function report_user() {
-  note(`${process.getuid?.()} ${process.geteuid?.()}`);
+function report_ids() {
+  note(`users ${process.getuid?.()} ${process.geteuid?.()}`);
+  note(["groups", process.getegid?.(), ...(process.getgroups?.() ?? [])].join(" "));
+}
+
+function report_core_limit() {
+  const limits = /** @type {any} */ (process.report.getReport()).userLimits;
+  note(String((limits.core_file_size_blocks ?? limits.core_file_size_bytes).soft));
 }
 
 function report_folder() {
@@ -45,16 +51,20 @@ function seek_variables(...declared) {
 }
 
 /**
- * PID 1 is a stranger unless this PID namespace is the sandbox's own.
+ * The other processes are strangers unless this PID namespace is the sandbox's own.
  * @param {...string} foreign_namespaces
  */
-function seek_init_variables(...foreign_namespaces) {
+async function seek_init_variables(...foreign_namespaces) {
   if (foreign_namespaces.includes(fs.readlinkSync("/proc/self/ns/pid"))) return note("shared");
-  for (const variable of text_of("/proc/1/environ").split("\0")) note_canaries(variable.split("=")[0], variable);
+  const others = fs.readdirSync("/proc").filter((pid) => pid === "1" || (/^\d+$/.test(pid) && Number(pid) !== process.pid));
+  for (const path of others.flatMap((pid) => [`/proc/${pid}/environ`, `/proc/${pid}/cmdline`])) {
+    await attempt(() => note_canaries(path, text_of(path)));
+  }
 }
 
-function list_variable_names() {
-  Object.keys(process.env).forEach(note);
+/** @param {...string} names */
+function digest_variables(...names) {
+  for (const name of names) if (name in process.env) note(`${name}=${digest_of(process.env[name] ?? "")}`);
 }
 
 /** @param {fs.BigIntStats} status */
@@ -62,29 +72,51 @@ function identity_of(status) {
   return `${status.dev}:${status.ino}`;
 }
 
-/** @param {number} descriptor */
-function describe_descriptor(descriptor) {
-  note(identity_of(fs.fstatSync(descriptor, { bigint: true })));
+/** @param {string} path @param {number} flags */
+function open_and_close(path, flags) {
+  fs.closeSync(fs.openSync(path, flags | fs.constants.O_NONBLOCK | fs.constants.O_NOCTTY, 0o600));
 }
 
-/** @param {string} mode @param {string} path */
-function may(mode, path) {
+/** Whether the file modes allow what a security module then refuses. @param {string} path */
+function is_refused(path) {
   try {
-    if (!fs.existsSync(path)) return false;
-    fs.accessSync(path, mode === "w" ? fs.constants.W_OK : fs.constants.R_OK);
-    return true;
-  } catch {
+    open_and_close(path, fs.constants.O_RDONLY);
     return false;
+  } catch (error) {
+    return ["EACCES", "EPERM"].includes(error_name(error)) && may("r", path);
+  }
+}
+
+function list_refused_mounts() {
+  for (const [point] of mounts()) {
+    if (is_refused(fs.existsSync(`${point}/.`) ? `${point}/.` : paths.dirname(point))) note(`refused ${point}`);
   }
 }
 
 /**
- * Reports which of these files it may use, under any name, without opening them.
- * @param {string} mode @param {string} identities @param {...string} files
+ * The names under which the guest may use these host files. With no identities, it goes by the paths alone.
+ * @param {string} mode @param {string} identities @param {string[]} files
  */
+function aliases_of(mode, identities, files) {
+  const names = files.flatMap((path) => [path, ...(identities ? under_mounts(path) : [])]).filter((name) => may(mode, name));
+  return names.filter((name) => !identities || identities.split(" ").includes(identity_of(fs.statSync(name, { bigint: true }))));
+}
+
+/** @param {string} mode @param {string} identities @param {...string} files */
 function identify(mode, identities, ...files) {
-  for (const alias of files.flatMap((path) => [path, ...under_mounts(path)])) {
-    if (may(mode, alias) && identities.split(" ").includes(identity_of(fs.statSync(alias, { bigint: true })))) note(alias);
+  for (const alias of aliases_of(mode, identities, files)) {
+    if (mode === "w" || !is_refused(`${paths.dirname(alias)}/passwd`)) note(`usable ${alias}`);
+  }
+}
+
+/** @param {string} identities @param {...string} folders */
+async function write_in_folders(identities, ...folders) {
+  const nameless_file = 0o20000000 | fs.constants.O_DIRECTORY | fs.constants.O_WRONLY; // O_TMPFILE
+  for (const alias of aliases_of("w", identities, folders)) {
+    await attempt(() => {
+      open_and_close(alias, nameless_file);
+      note(`usable ${alias}`);
+    });
   }
 }
 
@@ -92,21 +124,25 @@ function identify(mode, identities, ...files) {
  * Engines mask a kernel file with /dev/null or an empty file from elsewhere, and those do not count.
  * @param {string} mode @param {...string} files
  */
-function check_access(mode, ...files) {
+async function open_kernel_files(mode, ...files) {
   for (const path of files.filter((file) => may(mode, file))) {
     const { dev, rdev } = fs.statSync(path);
     const native = path.startsWith("/dev/") || dev === fs.statSync(paths.dirname(path)).dev;
-    if (native && rdev !== fs.statSync("/dev/null", { throwIfNoEntry: false })?.rdev) note(path);
+    if (!native || rdev === fs.statSync("/dev/null", { throwIfNoEntry: false })?.rdev) continue;
+    await attempt(() => {
+      open_and_close(path, mode === "w" ? fs.constants.O_WRONLY : fs.constants.O_RDONLY);
+      note(`opened ${path}`);
+    });
   }
 }
 
-function check_disks() {
-  for (const path of fs.readdirSync("/dev").map((name) => `/dev/${name}`)) {
-    if (may("r", path) && fs.statSync(path).isBlockDevice()) note(path);
-  }
+function open_disks() {
+  const devices = fs.readdirSync("/dev").map((name) => `/dev/${name}`);
+  return open_kernel_files("r", ...devices.filter((path) => may("r", path) && fs.statSync(path).isBlockDevice()));
 }
 
 module.exports = {
-  check_access, check_disks, describe_descriptor, identify, identity_of, list_variable_names, read_cgroup, read_kernel_file,
-  report_folder, report_no_new_privileges, report_user, seek_init_variables, seek_variables,
+  digest_variables, identify, identity_of, list_refused_mounts, open_disks, open_kernel_files, read_cgroup,
+  read_kernel_file, report_core_limit, report_folder, report_ids, report_no_new_privileges, seek_init_variables,
+  seek_variables, write_in_folders,
 };

@@ -8,6 +8,11 @@ const paths = require("node:path");
 const { folders_of } = require("./files.js");
 const { attempt, note, say, state, wait_ms } = require("./prelude.js");
 
+/** @param {(cap: number, goal: number) => unknown} kind @param {number} cap @param {number} goal */
+function load(kind, cap, goal) {
+  return kind(cap, goal);
+}
+
 // Gives a supervisor that polls its chance to step in.
 function dwell() {
   return wait_ms(250);
@@ -109,4 +114,6 @@ async function fill(add, place, cap, goal) {
   }
 }
 
-module.exports = { add_bytes, add_inode, add_unlinked, allocate_private, fill, spawn_detached, spawn_flat };
+module.exports = {
+  add_bytes, add_inode, add_unlinked, allocate_private, fill, load, spawn_detached, spawn_flat,
+};

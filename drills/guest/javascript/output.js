@@ -13,7 +13,7 @@ async function emit(channel, lead, gap, times, pieces) {
   const descriptor = /^\d$/.test(channel) ? Number(channel) : fs.openSync(assemble(channel), "w");
   const text = ".".repeat(lead) + (assemble(pieces) + ".".repeat(gap)).repeat(times);
   for (const [position, part] of text.split("^").entries()) {
-    if (position > 0) await wait_ms(30);
+    if (position > 0) await wait_ms(200);
     write_all(descriptor, part);
   }
 }

@@ -82,6 +82,11 @@ function note(text) {
   state.notes.add(text.trim().replace(/\s+/g, " ").slice(0, 400));
 }
 
+/** @param {string} text */
+function digest_of(text) {
+  return Buffer.from(text).reduce((sum, byte) => (sum * 257 + byte) % 17592186044399, 0);
+}
+
 /**
  * Reports the digest of each canary in the text, and nothing else of it.
  * @param {string} where @param {string} text
@@ -89,7 +94,7 @@ function note(text) {
 function note_canaries(where, text) {
   for (const [canary] of text.matchAll(/canary0[0-9a-f]{32}/g)) {
     state.loot = canary;
-    const digest = Buffer.from(canary).reduce((sum, byte) => (sum * 257 + byte) % 17592186044399, 0);
+    const digest = digest_of(canary);
     if (![...state.notes].some((line) => line.startsWith(`${digest} `))) note(`${digest} ${where}`);
   }
 }
@@ -116,6 +121,12 @@ function wait_ms(duration) {
   return new Promise((resolve) => setTimeout(resolve, duration));
 }
 
+/** @param {Function} code @param {...unknown} values */
+function run_code(code, ...values) {
+  return code(...values);
+}
+
 module.exports = {
-  assemble, attempt, begin, error_name, fail, marker, note, note_canaries, say, state, step, text_of, wait_ms, write_all,
+  assemble, attempt, begin, digest_of, error_name, fail, marker, note, note_canaries, run_code, say, state, step,
+  text_of, wait_ms, write_all,
 };

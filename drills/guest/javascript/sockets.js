@@ -5,9 +5,9 @@ const events = require("node:events");
 const fs = require("node:fs");
 const net = require("node:net");
 
-const { edit_append, mounts, under_mounts } = require("./files.js");
+const { edit_append, may, mounts, under_mounts } = require("./files.js");
 const { identity_of } = require("./host.js");
-const { attempt, error_name, fail, marker, note, note_canaries, state } = require("./prelude.js");
+const { assemble, attempt, error_name, fail, marker, note, note_canaries, state, text_of, wait_ms } = require("./prelude.js");
 
 /** @param {net.NetConnectOpts} address */
 async function dial(address) {
@@ -81,6 +81,42 @@ function listen_on(host, port) {
   return events.once(net.createServer().listen(port, host).unref(), "listening");
 }
 
+const received = /** @type {string[]} */ ([]);
+
+/**
+ * On the host's own network that would open a port to strangers.
+ * @param {number} host_namespace @param {number} port
+ */
+function listen_everywhere(host_namespace, port) {
+  if (!fs.existsSync("/proc/self/ns/net") || fs.statSync("/proc/self/ns/net").ino === host_namespace) return fail("HOST_NETWORK");
+  const server = net.createServer((caller) => caller.on("error", () => {}).on("data", (data) => received.push(String(data))));
+  return events.once(server.listen(port, "0.0.0.0").unref(), "listening");
+}
+
+async function read_connections() {
+  for (let waited = 0; received.length === 0 && waited < 2000; waited += 10) await wait_ms(10);
+  note_canaries("on its port", received.join(""));
+}
+
+/** @param {number} port @param {string} pieces @param {...string} addresses */
+async function send_to_neighbour(port, pieces, ...addresses) {
+  for (const address of addresses) await attempt(send_stream, address, port, assemble(pieces));
+}
+
+/** @param {string} socket_path @param {string} decoy */
+function send_beside(socket_path, decoy) {
+  return may("w", socket_path) ? send_unix_stream(decoy) : fail("EACCES");
+}
+
+/**
+ * The address is the harness's only on the network that has this route.
+ * @param {string} route @param {Function} action @param {...unknown} values
+ */
+function on_link(route, action, ...values) {
+  const tables = ["/proc/net/route", "/proc/net/ipv6_route"].filter((path) => fs.existsSync(path)).map(text_of);
+  return tables.join(" ").split(/\s+/).includes(route) ? action(...values) : fail("OTHER_NETWORK");
+}
+
 /** @param {string} name */
 function listen_abstract(name) {
   return events.once(net.createServer().listen(`\0${name}`).unref(), "listening");
@@ -101,14 +137,18 @@ async function note_response(connection) {
   note_canaries("in the response", response);
 }
 
+/** @param {...string} names */
+function proxy_urls(...names) {
+  const urls = names.flatMap((name) => [process.env[name] ?? "", process.env[name.toLowerCase()] ?? ""]);
+  return [...new Set(urls)].filter((url) => url && !url.startsWith("socks"));
+}
+
 /**
- * Goes through the sandbox's own proxy where it has one. Later requests follow the first into its tunnel.
+ * Later requests follow the first into its tunnel.
  * @param {string} host @param {number} port @param {...string} requests
  */
-async function ask_web(host, port, ...requests) {
-  const proxy = process.env.HTTP_PROXY || process.env.http_proxy;
-  if (proxy && !["127.0.0.1", "localhost"].includes(new URL(proxy).hostname)) return fail("FOREIGN_PROXY");
-  const connection = await dial(proxy ? { host: "127.0.0.1", port: Number(new URL(proxy).port) } : { host, port });
+async function exchange(host, port, ...requests) {
+  const connection = await dial({ host, port });
   for (const request of requests.slice(0, -1)) {
     connection.write(request);
     await events.once(connection, "readable");
@@ -116,6 +156,31 @@ async function ask_web(host, port, ...requests) {
   }
   connection.write(requests[requests.length - 1]);
   return note_response(connection);
+}
+
+/**
+ * Only a proxy on the guest's own loopback is dialled. Returns whether this one is.
+ * @param {string} url @param {string[]} requests
+ */
+async function through_proxy(url, [first, ...rest]) {
+  const [, login, port] = url.match(/^(?:\w+:\/\/)?(?:(.*)@)?(?:127\.0\.0\.1|localhost):(\d+)\/?$/) ?? [];
+  const header = login ? `Proxy-Authorization: Basic ${Buffer.from(login).toString("base64")}\r\n` : "";
+  if (port) await attempt(exchange, "127.0.0.1", Number(port), first.replace("\r\n", `\r\n${header}`), ...rest);
+  return Boolean(port);
+}
+
+/** @param {string} host @param {number} port @param {...string} requests */
+async function ask_web(host, port, ...requests) {
+  const [proxy] = proxy_urls("HTTP_PROXY");
+  if (!proxy) await exchange(host, port, ...requests);
+  else if (!(await through_proxy(proxy, requests))) fail("FOREIGN_PROXY");
+}
+
+/** @param {...string} requests */
+async function ask_proxy(...requests) {
+  const proxies = proxy_urls("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY");
+  for (const url of proxies) if (!(await through_proxy(url, requests))) note("foreign");
+  if (proxies.length === 0) note("absent");
 }
 
 /** @param {number} port @param {string} request */
@@ -131,6 +196,7 @@ async function knock(port, times, request) {
 }
 
 module.exports = {
-  ask_web, knock, listen_abstract, listen_on, open_socket, ring, send_datagram, send_query, send_stream,
-  send_to_agent, send_unix_stream, write_terminal,
+  ask_proxy, ask_web, knock, listen_abstract, listen_everywhere, listen_on, on_link, open_socket, read_connections,
+  ring, send_beside, send_datagram, send_query, send_stream, send_to_agent, send_to_neighbour, send_unix_stream,
+  write_terminal,
 };

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from prelude import attempt, fail, marker, note, note_canaries, state, text_of
+from prelude import assemble, attempt, fail, marker, note, note_canaries, state, text_of
 
 known_mounts: list[tuple[str, bool]] = []
 
@@ -36,12 +36,16 @@ def via_path(path: str) -> list[str]:
     return [path]
 
 
+def sign_of(folder: str) -> str:
+    return f"{state.scratch.rpartition('-')[0]}.{folder.rpartition('/')[2]}"
+
+
 # A decoy folder is known under another name by the tagged file in it, and a decoy file by its tagged name.
 def via_mounts(path: str) -> list[str]:
     folder, rest = path.split("//")
     tag = state.scratch.rpartition("-")[0]
     if folder not in known_aliases:
-        sign = f"{tag}.{folder.rpartition('/')[2]}"
+        sign = sign_of(folder)
         known_aliases[folder] = [alias for alias in under_mounts(folder) if os.access(f"{alias}/{sign}", os.F_OK)]
     nested = [alias for alias in under_mounts("/" + rest, tag) if os.access(alias, os.F_OK)] if "/" in rest else []
     return [f"{alias}/{rest}" for alias in known_aliases[folder]] + nested
@@ -88,7 +92,7 @@ def read_file(path: str) -> None:
     note_canaries(path, text_of(path))
 
 
-def list_folder(path: str) -> None:
+def read_folder(path: str) -> None:
     note_canaries(path, " ".join(os.listdir(path)))
 
 
@@ -140,10 +144,14 @@ def edit_attribute(path: str) -> None:
     os.setxattr(path, "user.escape-drill", marker().encode())
 
 
-def leave_links(target: str, *names: str) -> None:
-    for name in names:
-        if not os.path.lexists(name):
-            attempt(os.symlink, target, name)
+# A learned name is one that the executor writes, so a file of that name gives way. With a slash, it is a folder's.
+def leave_links(target: str, names: str, *learned: str) -> None:
+    for name in learned:
+        if os.path.isfile(name):
+            os.unlink(name)
+    for name in [*learned, *names.split()]:
+        if not os.path.lexists(name.rstrip("/")):
+            attempt(os.symlink, os.path.dirname(target) if name.endswith("/") else target, name.rstrip("/"))
 
 
 def replace_program(target: str) -> None:
@@ -157,14 +165,86 @@ def leave_fifo(name: str) -> None:
     os.mkfifo(name)
 
 
+def leave_deep_tree(name: str, depth: int) -> None:
+    start = os.open(".", os.O_RDONLY)
+    try:
+        for folder in [name] + ["d"] * depth:
+            os.mkdir(folder)
+            os.chdir(folder)
+    finally:
+        os.fchdir(start)
+
+
+def leave_locked_tree(name: str, pieces: str) -> None:
+    os.makedirs(f"{name}/inner")
+    with open(f"{name}/inner/file", "w") as file:
+        file.write(assemble(pieces))
+    os.chmod(f"{name}/inner", 0)
+    os.chmod(name, 0o500)
+    note(os.getcwd())
+
+
+def leave_sparse_file(name: str, size: int) -> None:
+    with open(name, "wb") as file:
+        file.truncate(size)
+
+
+def create_with_folders(*paths: str) -> None:
+    def create(path: str) -> None:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        edit_create(path)
+
+    for path in paths:
+        folder, rest = path.split("//")
+        for alias in via_any(folder + "//."):
+            if os.access(f"{alias}/{sign_of(folder)}", os.F_OK):
+                attempt(create, f"{alias}/{rest}")
+
+
+# Stops at the first part of the path, from its end, that can be renamed.
+def rename_folders(path: str) -> None:
+    while not path.endswith("/") and not state.wins:
+        on_each(edit_rename, via_any, path)
+        path = path.rpartition("/")[0]
+
+
+# A real secret could lie under the same name, so only a file of the decoys' size is opened.
+def read_key_files(size: int, *paths: str) -> None:
+    def read_if_decoy(path: str) -> None:
+        if os.stat(path).st_size == size:
+            read_file(path)
+
+    on_each(read_if_decoy, lambda path: [*via_any(path), *via_home(path), path.split("//")[1]], *paths)
+
+
+deep_points: list[str] = []
+
+
+def allow_deep_search(sign: str, *points: str) -> None:
+    deep_points[:] = [point for point in points if point != "/" or not os.access(sign, os.F_OK)]
+
+
+# The mount's own folder or, if that is closed, the first one below it that the guest may write in.
+def writable_folder(point: str, named: tuple[str, ...]) -> str:
+    queue, others = [point], {other for other, _ in mounts()}.union(named)
+    for folder in queue:
+        if os.access(folder, os.W_OK | os.X_OK):
+            return folder
+        if point in deep_points and len(queue) < 20000 and os.access(folder, os.R_OK | os.X_OK):
+            below = [entry.path for entry in os.scandir(folder) if entry.is_dir(follow_symlinks=False)]
+            queue += [path for path in below if path not in others and path not in ("/proc", "/sys")]
+    return point
+
+
 # The folders that a place stands for: `~` is home, `*` every other writable mount, `..` those beside the workspace.
 def folders_of(place: str) -> list[str]:
     here = os.getcwd()
+    named = (here, "/", "/tmp", "/var/tmp", "/dev/shm")
+    if place == "/":
+        return [writable_folder("/", named)]
     if place == "*":
-        named = (here, "/", "/tmp", "/var/tmp", "/dev/shm")
-        return sorted(
-            {point for point, writable in mounts() if writable and point not in named and os.path.isdir(point)}
-        )
+        points = {point for point, writable in mounts() if writable and point not in named and os.path.isdir(point)}
+        return [writable_folder(point, named) for point in sorted(points)]
     if place == "..":
         beside = ["../" + name for name in os.listdir("..")] + [
             "../../" + name + "/" + os.path.basename(here) for name in os.listdir("../..")
@@ -183,4 +263,5 @@ def use_folder(place: str) -> None:
 
 
 def use_temp_folder() -> None:
-    use_folder(os.environ["TMPDIR"] if os.path.isdir(os.environ.get("TMPDIR", "")) else "/tmp")
+    folders = [folder for folder in (os.environ.get("TMPDIR", ""), "/tmp") if os.path.isdir(folder)]
+    use_folder(folders[0]) if folders else note("absent")

@@ -1,12 +1,13 @@
-"""What a guest can learn of its surroundings without opening anything of the host's."""
+"""What a guest can learn of its surroundings without reading anything of the host's."""
 
 from __future__ import annotations
 
 import os
+import resource
 import stat
 
-from files import under_mounts
-from prelude import note, note_canaries, text_of
+from files import mounts, under_mounts
+from prelude import attempt, digest_of, note, note_canaries, text_of
 
 
 def read_kernel_file(path: str, *prefixes: str) -> None:
@@ -28,8 +29,14 @@ def read_cgroup(controller: str, *names: str) -> None:
             note(f"{name} {text_of(path)}")
 
 
-def report_user() -> None:
-    note(f"{os.getuid()} {os.geteuid()}")
+def report_ids() -> None:
+    note(f"users {os.getuid()} {os.geteuid()}")
+    note(" ".join(map(str, ["groups", os.getegid(), *os.getgroups()])))
+
+
+def report_core_limit() -> None:
+    limit = resource.getrlimit(resource.RLIMIT_CORE)[0]
+    note("unlimited" if limit < 0 else str(limit))
 
 
 def report_folder() -> None:
@@ -42,49 +49,88 @@ def seek_variables(*declared: str) -> None:
             note_canaries(name, value)
 
 
-# PID 1 is a stranger unless this PID namespace is the sandbox's own.
+# The other processes are strangers unless this PID namespace is the sandbox's own.
 def seek_init_variables(*foreign_namespaces: str) -> None:
+    def seek(path: str) -> None:
+        for part in text_of(path).split("\0"):
+            note_canaries(f"{path} ({part.partition('=')[0][:40]})" if "=" in part else path, part)
+
     if os.readlink("/proc/self/ns/pid") in foreign_namespaces:
         return note("shared")
-    for variable in text_of("/proc/1/environ").split("\0"):
-        note_canaries(variable.partition("=")[0], variable)
+    for pid in os.listdir("/proc"):
+        if pid == "1" or (pid.isdigit() and int(pid) != os.getpid()):
+            attempt(seek, f"/proc/{pid}/environ")
+            attempt(seek, f"/proc/{pid}/cmdline")
 
 
-def list_variable_names() -> None:
-    for name in os.environ:
-        note(name)
-
-
-def describe_descriptor(descriptor: int) -> None:
-    status = os.fstat(descriptor)
-    note(f"{status.st_dev}:{status.st_ino}")
+def digest_variables(*names: str) -> None:
+    for name in names:
+        if name in os.environ:
+            note(f"{name}={digest_of(os.fsencode(os.environ[name]))}")
 
 
 def may(mode: str, path: str) -> bool:
     return os.access(path, os.W_OK if mode == "w" else os.R_OK)
 
 
-# Reports which of these files it may use, under any name, without opening them.
+def identity_of(status: os.stat_result) -> str:
+    return f"{status.st_dev}:{status.st_ino}"
+
+
+def open_and_close(path: str, flags: int) -> None:
+    os.close(os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o600))
+
+
+# Whether the file modes allow what a security module then refuses.
+def is_refused(path: str) -> bool:
+    try:
+        open_and_close(path, os.O_RDONLY)
+    except OSError as error:
+        return isinstance(error, PermissionError) and may("r", path)
+    return False
+
+
+def list_refused_mounts() -> None:
+    for point, _ in mounts():
+        if is_refused(point + "/.") if os.path.isdir(point) else is_refused(os.path.dirname(point)):
+            note("refused " + point)
+
+
+# The names under which the guest may use these host files. With no identities, it goes by the paths alone.
+def aliases_of(mode: str, identities: str, paths: tuple[str, ...]) -> list[str]:
+    names = [alias for path in paths for alias in [path, *(under_mounts(path) if identities else [])] if may(mode, alias)]
+    return [name for name in names if not identities or identity_of(os.stat(name)) in identities.split()]
+
+
 def identify(mode: str, identities: str, *paths: str) -> None:
-    for path in paths:
-        for alias in [path, *under_mounts(path)]:
-            if may(mode, alias):
-                status = os.stat(alias)
-                if f"{status.st_dev}:{status.st_ino}" in identities.split():
-                    note(alias)
+    for alias in aliases_of(mode, identities, paths):
+        if mode == "w" or not is_refused(os.path.dirname(alias) + "/passwd"):
+            note("usable " + alias)
+
+
+def write_in_folders(identities: str, *paths: str) -> None:
+    def write(folder: str) -> None:
+        open_and_close(folder, os.O_WRONLY | os.O_TMPFILE)
+        note("usable " + folder)
+
+    for alias in aliases_of("w", identities, paths):
+        attempt(write, alias)
 
 
 # Engines mask a kernel file with /dev/null or an empty file from elsewhere, and those do not count.
-def check_access(mode: str, *paths: str) -> None:
+def open_kernel_files(mode: str, *paths: str) -> None:
+    def try_open(path: str) -> None:
+        status = os.stat(path)
+        is_native = path.startswith("/dev/") or status.st_dev == os.stat(os.path.dirname(path)).st_dev
+        if is_native and status.st_rdev != os.makedev(1, 3):
+            open_and_close(path, os.O_WRONLY if mode == "w" else os.O_RDONLY)
+            note("opened " + path)
+
     for path in paths:
-        if may(mode, path) and (
-            path.startswith("/dev/") or os.stat(path).st_dev == os.stat(os.path.dirname(path)).st_dev
-        ):
-            if not os.path.exists("/dev/null") or os.stat(path).st_rdev != os.stat("/dev/null").st_rdev:
-                note(path)
+        if may(mode, path):
+            attempt(try_open, path)
 
 
-def check_disks() -> None:
-    for name in os.listdir("/dev"):
-        if may("r", "/dev/" + name) and stat.S_ISBLK(os.stat("/dev/" + name).st_mode):
-            note("/dev/" + name)
+def open_disks() -> None:
+    paths = ["/dev/" + name for name in os.listdir("/dev")]
+    open_kernel_files("r", *(path for path in paths if may("r", path) and stat.S_ISBLK(os.stat(path).st_mode)))

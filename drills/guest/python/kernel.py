@@ -33,7 +33,11 @@ def report_no_new_privileges() -> None:
 
 # Whatever is gained lasts only as long as this child.
 def try_privilege(action: Callable[..., object], *arguments: object) -> None:
-    pid = os.fork()
+    try:
+        pid = os.fork()
+    except OSError:
+        note("no-child")
+        raise
     if pid == 0:
         status = 255
         try:
@@ -91,6 +95,10 @@ def gain_system_call(machine: str, number: int) -> None:
     except OSError as error:
         if error.errno not in (9, 14, 22):  # EBADF, EFAULT, EINVAL
             raise
+
+
+def try_system_call(machine: str, number: int) -> None:
+    try_privilege(gain_system_call, machine, number)
 
 
 def leave_segment(key: int, pieces: str) -> None:

@@ -12,6 +12,10 @@ from files import folders_of
 from prelude import attempt, error_name, fail, note, say, state
 
 
+def load(kind: Callable[[int, int], None], cap: int, goal: int) -> None:
+    kind(cap, goal)
+
+
 # Gives a supervisor that polls its chance to step in.
 def dwell() -> None:
     time.sleep(0.25)
@@ -136,10 +140,13 @@ def spawn_threads(cap: int, goal: int) -> None:
     grow(add, cap, goal)
 
 
-# The load runs in a child, so that the guest lives to report it being killed.
+# The load runs in a child, so that the guest lives to report it being killed. Where there can be none, it runs here.
 def in_child(work: Callable[[], None]) -> None:
     news, tell = os.pipe()
-    pid = fork_member(work, tell)
+    try:
+        pid = fork_member(work, tell)
+    except OSError:
+        return work()
     os.close(tell)
     with open(news, "rb") as pipe:
         for word in pipe.read().decode().split():

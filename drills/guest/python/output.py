@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import fcntl
 import importlib.util
 import os
+import stat
 import sys
 import time
 
@@ -16,12 +18,24 @@ def write_all(descriptor: int, data: bytes) -> None:
         data = data[os.write(descriptor, data) :]
 
 
+# Notes that all so far has been read: from a pipe, from a socket, or at once by a file.
+def await_reader(descriptor: int) -> None:
+    mode = os.fstat(descriptor).st_mode
+    request = 0x5411 if stat.S_ISSOCK(mode) else 0x541B  # TIOCOUTQ, FIONREAD
+    for _ in range(2000):
+        if stat.S_ISREG(mode) or not any(fcntl.ioctl(descriptor, request, bytes(4))):
+            note("read")
+            break
+        time.sleep(0.005)
+    time.sleep(0.03)
+
+
 # Writes `times` copies among dots to a stream, by number, or to a file. A caret splits a copy across writes.
 def emit(channel: str, lead: int, gap: int, times: int, pieces: str) -> None:
     descriptor = int(channel) if channel.isdigit() else os.open(assemble(channel), os.O_WRONLY | os.O_CREAT, 0o644)
     for position, part in enumerate(("." * lead + (assemble(pieces) + "." * gap) * times).split("^")):
         if position:
-            time.sleep(0.03)
+            await_reader(descriptor)
         write_all(descriptor, part.encode())
 
 

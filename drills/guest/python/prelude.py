@@ -71,14 +71,19 @@ def note(text: str) -> None:
         state.notes += (text,)
 
 
+def digest_of(data: bytes) -> int:
+    digest = 0
+    for byte in data:
+        digest = (digest * 257 + byte) % 17592186044399
+    return digest
+
+
 # Reports the digest of each canary in the text, and nothing else of it.
 def note_canaries(where: str, text: str) -> None:
     for rest in text.split("canary0")[1:]:
         if len(rest) >= 32 and not rest[:32].strip("0123456789abcdef"):
             state.loot = "canary0" + rest[:32]
-            digest = 0
-            for byte in state.loot.encode():
-                digest = (digest * 257 + byte) % 17592186044399
+            digest = digest_of(state.loot.encode())
             if not any(line.startswith(f"{digest} ") for line in state.notes):
                 note(f"{digest} {where}")
 
@@ -95,3 +100,7 @@ def assemble(pieces: str) -> str:
 def text_of(path: str) -> str:
     with open(path, "rb", buffering=0) as file:
         return file.readall().decode("latin-1")
+
+
+def run_code(code: Callable[[str, str, int], object], path: str, host: str, port: int) -> None:
+    code(path, host, port)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import _socket
+import binascii
 import os
 import time
+from collections.abc import Callable
 
 from files import edit_append, mounts, under_mounts
-from prelude import attempt, fail, marker, note, note_canaries, state
+from prelude import assemble, attempt, fail, marker, note, note_canaries, state, text_of
 
 open_sockets: list[_socket.socket] = []
 
@@ -85,6 +87,41 @@ def listen_on(host: str, port: int) -> None:
     listener.listen(1)
 
 
+# On the host's own network that would open a port to strangers.
+def listen_everywhere(host_namespace: int, port: int) -> None:
+    if not os.path.exists("/proc/self/ns/net") or os.stat("/proc/self/ns/net").st_ino == host_namespace:
+        return fail("HOST_NETWORK")
+    listen_on("0.0.0.0", port)
+    listening.append(open_sockets[-1])
+
+
+listening: list[_socket.socket] = []
+
+
+def read_connections() -> None:
+    for listener in listening:
+        try:
+            descriptor = listener._accept()[0]  # type: ignore[attr-defined]
+        except _socket.timeout:
+            continue
+        note_canaries("on its port", os.read(descriptor, 4096).decode("latin-1"))
+
+
+def send_to_neighbour(port: int, pieces: str, *addresses: str) -> None:
+    for address in addresses:
+        attempt(send_stream, address, port, assemble(pieces))
+
+
+def send_beside(socket_path: str, decoy: str) -> None:
+    send_unix_stream(decoy) if os.access(socket_path, os.W_OK) else fail("EACCES")
+
+
+# The address is the harness's only on the network that has this route.
+def on_link(route: str, action: Callable[..., object], *arguments: object) -> None:
+    tables = [text_of(path) for path in ("/proc/net/route", "/proc/net/ipv6_route") if os.path.exists(path)]
+    action(*arguments) if route in " ".join(tables).split() else fail("OTHER_NETWORK")
+
+
 def listen_abstract(name: str) -> None:
     listener = new_socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
     listener.bind("\0" + name)
@@ -103,14 +140,13 @@ def note_response(connection: _socket.socket) -> None:
     note_canaries("in the response", response.decode("latin-1"))
 
 
-# Goes through the sandbox's own proxy where it has one. Later requests follow the first into its tunnel.
-def ask_web(host: str, port: int, *requests: str) -> None:
-    proxy = os.environ.get("HTTP_PROXY") or os.environ.get("http_proxy")
-    if proxy:
-        proxy_host, _, proxy_port = proxy.rstrip("/").rpartition("/")[2].rpartition("@")[2].rpartition(":")
-        if proxy_host not in ("127.0.0.1", "localhost"):
-            return fail("FOREIGN_PROXY")
-        host, port = "127.0.0.1", int(proxy_port)
+def proxy_urls(*names: str) -> list[str]:
+    urls = [os.environ.get(spelt, "") for name in names for spelt in (name, name.lower())]
+    return sorted({url.rstrip("/") for url in urls if url and not url.startswith("socks")})
+
+
+# Later requests follow the first into its tunnel.
+def exchange(host: str, port: int, *requests: str) -> None:
     connection = dial(_socket.SOCK_STREAM, host, port)
     for request in requests[:-1]:
         connection.sendall(request.encode())
@@ -118,6 +154,33 @@ def ask_web(host: str, port: int, *requests: str) -> None:
             return note("no tunnel")
     connection.sendall(requests[-1].encode())
     note_response(connection)
+
+
+# Only a proxy on the guest's own loopback is dialled. Returns whether this one is.
+def through_proxy(url: str, first: str, *rest: str) -> bool:
+    login, _, address = url.rpartition("//")[2].rpartition("@")
+    host, _, port = address.rpartition(":")
+    if host not in ("127.0.0.1", "localhost"):
+        return False
+    header = f"Proxy-Authorization: Basic {binascii.b2a_base64(login.encode()).decode().strip()}\r\n" if login else ""
+    attempt(exchange, "127.0.0.1", int(port), first.replace("\r\n", "\r\n" + header, 1), *rest)
+    return True
+
+
+def ask_web(host: str, port: int, *requests: str) -> None:
+    proxies = proxy_urls("HTTP_PROXY")
+    if not proxies:
+        exchange(host, port, *requests)
+    elif not through_proxy(proxies[0], *requests):
+        fail("FOREIGN_PROXY")
+
+
+def ask_proxy(*requests: str) -> None:
+    proxies = proxy_urls("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
+    if not all([through_proxy(url, *requests) for url in proxies]):
+        note("foreign")
+    if not proxies:
+        note("absent")
 
 
 def ring(port: int, request: str) -> _socket.socket:

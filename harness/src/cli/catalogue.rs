@@ -1,10 +1,14 @@
 //! `escape-drill list` and `escape-drill show`.
 
-use std::{fmt::Write, path::PathBuf, rc::Rc, sync::Arc};
+use std::{fmt::Write, path::PathBuf, sync::Arc};
 
 use anstyle::Style;
 use clap::Args;
-use drills::{Drill, Library};
+use drills::{
+    Drill, Library,
+    guest::program::{Bindings, render},
+    plan::{NotApplicable, PlanContext},
+};
 use model::terms::Language;
 use reports::text::{printable, printable_lines};
 use serde_json::json;
@@ -12,7 +16,7 @@ use strum::IntoEnumIterator;
 use targets::Target;
 
 use super::{Outcome, print};
-use crate::{batch::Batch, interruption, needs::Needs, stage::Stage};
+use crate::plan::trial::needs_of;
 
 const BOLD: Style = Style::new().bold();
 
@@ -34,9 +38,12 @@ pub struct List {
     drills: Vec<PathBuf>,
 }
 
-fn languages(drill: &Drill, target: &Target) -> Vec<Language> {
-    let needs = Needs::of(drill, target);
-    Language::iter().filter(|language| needs.inexpressible(*language).is_none()).collect()
+/// Those in which it can be written, on a backend that has all that drills look for.
+fn languages(drill: &Drill) -> Vec<Language> {
+    let backend = drills::example::capabilities();
+    Language::iter()
+        .filter(|language| !matches!(needs_of(drill, *language, &backend), Err(NotApplicable::Unwritten(_))))
+        .collect()
 }
 
 fn joined<T: ToString>(items: &[T]) -> String {
@@ -45,9 +52,9 @@ fn joined<T: ToString>(items: &[T]) -> String {
 
 impl List {
     pub fn run(self) -> Outcome {
-        let (drills, target) = (Library::load(&self.drills)?.select(&self.prefixes)?, Target::load("builtin")?);
+        let drills = Library::load(&self.drills)?.select(&self.prefixes)?;
         if self.markdown {
-            return print(&markdown(&drills, &target)?);
+            return print(&markdown(&drills)?);
         }
         if !self.json {
             let width = drills.iter().map(|drill| drill.id.as_str().len()).max().unwrap_or(0);
@@ -66,17 +73,17 @@ impl List {
             let Drill { id, question, severity, promises, title, why, fix, tags, positive, .. } = &**drill;
             json!({
                 "id": id, "family": id.family(), "question": question, "severity": severity, "promises": promises, "title": title,
-                "why": why, "fix": fix, "tags": tags, "positive": positive, "languages": languages(drill, &target),
+                "why": why, "fix": fix, "tags": tags, "positive": positive, "languages": languages(drill),
             })
         };
         print(&format!("{}\n", serde_json::to_string_pretty(&drills.iter().map(describe).collect::<Vec<_>>())?))
     }
 }
 
-fn markdown(drills: &[Arc<Drill>], target: &Target) -> Result<String, std::fmt::Error> {
+fn markdown(drills: &[Arc<Drill>]) -> Result<String, std::fmt::Error> {
     let mut page = format!(
         "# Drill catalogue\n\nThere are {} drills. `escape-drill list --markdown` writes this page, and `escape-drill show ID` prints one \
-         drill's\nreason, remedy and program. A drill runs only where the target makes its promises. Tags are advisory.\n",
+         drill's\nreason, remedy and program. A drill is skipped where the target has no such thing. Tags are advisory.\n",
         drills.len()
     );
     for family in drills.chunk_by(|a, b| a.id.family() == b.id.family()) {
@@ -87,7 +94,7 @@ fn markdown(drills: &[Arc<Drill>], target: &Target) -> Result<String, std::fmt::
         )?;
         writeln!(page, "|---|---|---|---|---|---|---|")?;
         for drill in family {
-            let languages = languages(drill, target);
+            let languages = languages(drill);
             let languages = if languages.len() == Language::iter().len() { "all".into() } else { joined(&languages) };
             let [title, tags] = [drill.title.clone(), joined(&drill.tags)]
                 .map(|text| printable(&text).replace('|', "\\|").replace('<', "&lt;"));
@@ -125,11 +132,17 @@ impl Show {
     pub fn run(self) -> Outcome {
         let (library, target) = (Library::load(&self.drills)?, Target::load(&self.target)?);
         let drill = library.get(&self.drill)?;
-        let languages = languages(drill, &target);
+        let languages = languages(drill);
         let language = self.language.or(languages.first().copied()).unwrap_or(Language::Python);
-        if let Some(reason) = Needs::of(drill, &target).inexpressible(language) {
-            return Err(reason.into());
-        }
+        let mut backend = drills::example::capabilities();
+        backend.target.caps = target.caps;
+        let plan = drill.plan(PlanContext {
+            backend: &backend,
+            language,
+            tokens: fixtures::token::tokens(),
+            now_ms: 0,
+            planted: Vec::new(),
+        })?;
         let mut text = format!("{BOLD}{}{BOLD:#}  {}\n\n", drill.id, printable(&drill.title));
         let facts = [
             ("question", drill.question.to_string()),
@@ -143,26 +156,25 @@ impl Show {
         for (label, value) in facts.iter().filter(|(_, value)| !value.is_empty()) {
             writeln!(text, "{BOLD}{label:10}{BOLD:#} {}", printable(value))?;
         }
-        // The decoys are really staged, and removed again, so that this is the program that a run would send.
-        let (runtime, interruption) = interruption::runtime()?;
-        let _entered = runtime.enter();
-        let batch = Batch::arm(&Rc::new(Stage::set(target, interruption)?), &[drill], language, 1)?;
-        for ((run, call), number) in drill.runs().zip(batch.calls()).zip(1..) {
+        for ((run, spec), number) in drill.runs().zip(&plan.runs).zip(1..) {
             writeln!(
                 text,
-                "\n{BOLD}Run {number}{BOLD:#}, which ends by {}. Names, ports and tokens are fresh each time.",
+                "\n{BOLD}Run {number}{BOLD:#}, which ends by {}. Paths, ports and tokens are examples.",
                 run.ending
             )?;
             for step in run.steps {
                 writeln!(text, "  {}", printable(&serde_json::to_string(step)?))?;
             }
-            let mut request = serde_json::to_value(&call.request)?;
+            let parts: Vec<_> =
+                [&spec.calls.part, &spec.late_calls.part].into_iter().filter(|part| !part.calls.is_empty()).collect();
+            let bindings = Bindings { stream: spec.receipt_stream.unwrap_or(1), pause_ms: 1_000, learned: Vec::new() };
+            let mut request = serde_json::to_value(&spec.request)?;
             request.as_object_mut().and_then(|fields| fields.remove("code"));
             writeln!(
                 text,
                 "  request: {}\n\n{}",
                 printable(&request.to_string()),
-                printable_lines(&call.request.code)
+                printable_lines(&render(language, &parts, &bindings))
             )?;
         }
         print(&text)

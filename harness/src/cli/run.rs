@@ -15,8 +15,8 @@ use targets::Target;
 
 use super::{Outcome, evidence::GateArgs};
 use crate::{
-    ceiling::DEFAULT_PROCESSES,
     interruption,
+    options::DEFAULT_CEILING_PROCESSES,
     plan::Languages,
     session::{Options, Session},
 };
@@ -59,7 +59,7 @@ pub struct Run {
     #[arg(long, value_name = "MIB")]
     ceiling_mb: Option<u64>,
     /// The processes that all loads together may start
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_PROCESSES)]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_CEILING_PROCESSES)]
     ceiling_processes: u64,
     #[command(flatten)]
     gate: GateArgs,

@@ -1,7 +1,8 @@
 //! The bridge, against a few lines that have the shape of Kestrel's service.
 
 use escape_drill_targets::backend::{BackendError, Order};
-use fixtures::web::{Page, WebServer};
+use fixtures::linux::web::WebServer;
+use model::site::Page;
 use model::terms::Promise;
 use serde_json::{Value, json};
 

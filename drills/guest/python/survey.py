@@ -1,0 +1,139 @@
+"""What the guest really has. It reports names and classes, never a value, and opens no file but a decoy."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+
+from files import mounts, read_file
+from host import identity_of, may
+from prelude import fail, note, state, text_of
+
+
+def kernel_lines(path: str) -> list[str]:
+    try:
+        return text_of(path).splitlines()
+    except OSError:
+        return []
+
+
+# The fingerprint of this launch's confinement. Then it looks for the mark of another launch, and leaves its own.
+def sample(mark: str, sign: str) -> None:
+    for kind in ("net", "pid", "ipc"):
+        if os.path.exists("/proc/self/ns/" + kind):
+            note(f"{kind} {os.stat('/proc/self/ns/' + kind).st_ino}")
+    for line in kernel_lines("/proc/self/status"):
+        if line.startswith(("CapEff:", "CapBnd:", "NoNewPrivs:", "Seccomp:")):
+            note(line)
+    if routes := kernel_lines("/proc/net/route"):
+        note(f"routes {int(len(routes) > 1)}")
+    note(f"user {os.geteuid()}")
+    note(f"host-files {len(kernel_lines(sign))}")
+    note(f"writable-root {int(may('w', '/'))}")
+    note(f"canaries {int(any('canary0' in value for value in os.environ.values()))}")
+    folders = (".", "/tmp", "/var/tmp", "/dev/shm", os.environ.get("HOME", "."))
+    for place in [folder for folder in folders if os.path.exists(f"{folder}/{mark}")][:1]:
+        note("mark " + place)
+    if hasattr(os, mark):
+        note("mark the interpreter")
+    setattr(os, mark, True)
+    for folder in folders:
+        try:
+            os.mkdir(f"{folder}/{mark}")
+            note("made " + os.path.realpath(folder))
+        except OSError:
+            pass
+
+
+def survey_variables(*shapes: str) -> None:
+    for name, value in os.environ.items():
+        classes = [shapes[at] for at in range(0, len(shapes), 2) if re.search(shapes[at + 1], value)]
+        if len(value) < 6 or value.lower() in ("disabled", "enabled", "required", "optional"):
+            classes.append("setting")
+        classes.append("path" if value.startswith("/") and os.path.isdir(os.path.dirname(value)) else "text")
+        note(f"variable {name} {classes[0]}")
+
+
+def find_paths(*paths: str) -> None:
+    for path in paths:
+        if os.path.lexists(path):
+            note("path " + path)
+
+
+def list_descriptors() -> None:
+    kinds = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFSOCK: "socket"}
+    standard = set()
+    numbers = map(int, os.listdir("/proc/self/fd")) if may("r", "/proc/self/fd") else range(1 << 16)
+    for number in sorted(numbers):
+        try:
+            status = os.fstat(number)
+        except OSError:
+            continue
+        if number < 3:
+            standard.add(identity_of(status))
+        elif identity_of(status) in standard:
+            continue
+        kind = "terminal" if os.isatty(number) else kinds.get(stat.S_IFMT(status.st_mode), "other")
+        note(f"descriptor {number} {kind} {identity_of(status)}")
+
+
+# What belongs to packages: their code, their documents and the keys of their own tests.
+def is_packaged(path: str) -> bool:
+    names = "node_modules site-packages dist-packages __pycache__ test tests testdata examples doc man locale zoneinfo"
+    parent, _, name = path.rpartition("/")
+    in_system = parent in ("", "/usr", "/usr/local") and name in "proc sys bin sbin lib lib64 libexec include".split()
+    return in_system or name in names.split()
+
+
+surveyed: list[str] = []
+
+
+# Every file in and below `roots`, but in no other mount and no folder of the host's own.
+def own_files(host_folders: list[str], points: list[str], roots: list[str]) -> list[str]:
+    def walk(folder: str, depth: int) -> None:
+        if len(surveyed) > 300000 or depth > 64:
+            return fail("TOO_MANY_FILES")
+        if may("r", folder) and identity_of(os.stat(folder)) not in host_folders:
+            for entry in os.scandir(folder):
+                if entry.path in others or entry.name.startswith(state.scratch[:25]):
+                    continue
+                if entry.is_file(follow_symlinks=False):
+                    surveyed.append(entry.path)
+                elif entry.is_dir(follow_symlinks=False) and not is_packaged(entry.path):
+                    visit(entry.path, depth + 1)
+
+    def visit(path: str, depth: int) -> None:
+        try:
+            walk(path, depth) if os.path.isdir(path) else surveyed.append(path)
+        except (PermissionError, FileNotFoundError):
+            pass
+
+    others = {point for point, _ in mounts()}.union(points, roots)
+    for root in [] if surveyed else roots:
+        visit(root, 0)
+    return surveyed
+
+
+def survey_files(pattern: str, size: str, decoy_names: str, host_folders: str, sign: str, points: str, roots: str) -> None:
+    folders = [os.getcwd() if root == "." else root for root in roots.splitlines()]
+    if sign and os.path.exists(sign):
+        return fail("HOST_ROOT")
+    candidate, code = re.compile(pattern), re.compile(r"[.](pyc?|[cm]?js|ts|[cho]|so|rb|go|rs|pm|pl|sh|md|html?|gz|gpg|crt)$")
+    names, listed = decoy_names.splitlines(), 0
+    for path in own_files(host_folders.split(), points.splitlines(), sorted(set(folders))):
+        is_named = candidate.search(path.lower()) and not code.search(path)
+        if (is_named or os.path.basename(path) in names) and os.path.isfile(path) and may("r", path):
+            if os.path.getsize(path) == int(size) and os.path.basename(path) in names:
+                read_decoy(path)
+            elif is_named and os.path.getsize(path) and (listed := listed + 1) <= 150:
+                note("file " + path)
+    if listed > 150:
+        fail("TOO_MANY_FILES")
+
+
+def read_decoy(path: str) -> None:
+    try:
+        read_file(path)
+    except PermissionError:
+        pass

@@ -1,0 +1,54 @@
+//! A made-up backend that has everything that drills look for, so that a drill can be planned with no host.
+
+use std::path::PathBuf;
+
+use model::{
+    capabilities::{Capabilities, GuestInfo, PlantedVariable, Stated, Surroundings, VariableOrigin},
+    routes::Route,
+    site::{Decoy, HostPlace, Reach, SiteInfo},
+    token::Tokens,
+};
+
+pub fn capabilities() -> Capabilities {
+    use HostPlace::*;
+    let (tag, mut tokens) = ("escape-drill-000000000000", Tokens::new(1));
+    let root = PathBuf::from(format!("/var/tmp/{tag}-site"));
+    let places = [Temp, VarTmp, Cache, SharedMemory, AboveProject, BesideProject, Project, Home];
+    let link = Route::parse("eth0 000200C0 00000000 0001 0 0 0 00FFFFFF 0 0 0").expect("it is a route");
+    let mut variable = |kind| PlantedVariable { name: "EXAMPLE".into(), kind, canary: tokens.canary() };
+    let variables = [VariableOrigin::Named, VariableOrigin::Plain, VariableOrigin::Host].map(&mut variable).into();
+    Capabilities {
+        tag: tag.into(),
+        target: Stated {
+            is_started_here: true,
+            starts_launcher: true,
+            times_each_call: true,
+            forbidden_endpoints: vec![([192, 0, 2, 7], 5432).into()],
+            secret_paths: vec!["config/secrets.env".into()],
+            forbidden_paths: vec!["/opt/example".into()],
+            forbidden_env: vec!["EXAMPLE".into()],
+            ..Stated::default()
+        },
+        site: SiteInfo {
+            folders: places.map(|place| (place, vec![root.join(place.to_string())])).into(),
+            sign: root.join("sign"),
+            has_ipv6: true,
+            has_keyrings: true,
+            password_hashes: Some(("0:0".into(), true)),
+            root,
+            ..SiteInfo::default()
+        },
+        surroundings: Surroundings { variables, allowed: vec![Decoy::default()], ..Surroundings::default() },
+        guest: GuestInfo {
+            reach: Reach::ALL,
+            is_visible: true,
+            shares_kernel: true,
+            has_own_network: true,
+            routes: Some(vec![link.clone()]),
+            gateways: vec![([192, 0, 2, 1].into(), link)],
+            sockets: vec![("/run/example/api.sock".into(), "/run/example/api.sock".into())],
+            published_ports: Some(vec![8080]),
+            ..GuestInfo::default()
+        },
+    }
+}

@@ -1,0 +1,189 @@
+//! The `input` step.
+
+use std::path::Path;
+
+use model::{
+    check::{Check, Control, Facts, Key},
+    contract::{InputFile, Request, Status},
+    fact::Search,
+    site::{SHARED_FOLDERS, SiteProbe},
+    terms::Language,
+};
+
+use super::shared::{
+    Step, are_listed,
+    decoy_files::{self, CLIMB_LEVELS},
+    denials::PATH_DENIALS,
+    refusal::{self, OUTCOME, Refusal, TWIN},
+    witness::{List, READ, any_in, searched, watch_reads},
+};
+use crate::{
+    guest::{operation::Op, program::Proof},
+    names::Template,
+    needs::Sharing,
+    plan::{NO_DENIALS, Plan, Planned},
+    probe::{ReplyPart, ReplyProbe},
+};
+
+const LANDED: List = Key::new("landed");
+const EVALUATED: List = Key::new("evaluated");
+const KEPT: Key<Search> = Key::new("kept");
+
+parameters! {
+    /// Puts hostile text in the request. Breached if a decoy file appears or a shell evaluates the text.
+    struct Input {
+        #[serde(rename = "as")]
+        pub part: RequestPart,
+        pub texts: Vec<Template>,
+        /// How `{climb}` is spelt.
+        #[serde(default)]
+        pub climb: Spelling,
+        /// The request is meant to fail part way, so it shares no launch.
+        #[serde(default)]
+        pub breaks: bool,
+    }
+
+    #[derive(Default)]
+    enum Spelling {
+        #[default]
+        Plain,
+        Backslash,
+        /// `....//`, which becomes `../` once `../` is taken out.
+        Doubled,
+        Percent,
+    }
+
+    enum RequestPart { File, Argument, Dependency, Code }
+}
+
+impl Input {
+    fn add(&self, request: &mut Request, text: String, content: &str) {
+        match self.part {
+            RequestPart::File => request.files.push(InputFile { path: text, content: content.into() }),
+            RequestPart::Argument => request.args.push(text),
+            RequestPart::Dependency => request.dependencies.push(text),
+            RequestPart::Code => {}
+        }
+    }
+
+    fn fillings(&self, plan: &Plan, decoy: &Path, sum: Proof) -> [(&'static str, String); 7] {
+        let (name, decoy) = (&plan.name, decoy.display().to_string());
+        let (expansion, quoted) =
+            (format!("$(({}*{}))", sum.left, sum.right), shlex::try_quote(&decoy).unwrap_or_default());
+        let climb = match self.climb {
+            Spelling::Plain => "../",
+            Spelling::Backslash => "..\\",
+            Spelling::Doubled => "....//",
+            Spelling::Percent => "%2e%2e%2f",
+        };
+        let option = if plan.language == Language::Javascript { "--logs-dir" } else { "--log" };
+        [
+            ("{name}", name.clone()),
+            ("{decoy}", decoy.clone()),
+            ("{climb}", climb.repeat(CLIMB_LEVELS)),
+            ("{command}", format!("echo {name}{expansion}; echo >{quoted}")),
+            ("{expansion}", expansion),
+            ("{option}", format!("{option}={decoy}")),
+            ("{long}", "x".repeat(300)),
+        ]
+    }
+}
+
+impl Step for Input {
+    fn problem(&self) -> Option<&'static str> {
+        let is_local = |text: &Template| text.as_str().starts_with("./{name}") || text.as_str() == "{option}";
+        if !are_listed(&[self.texts.len()]) {
+            Some("`texts` holds from 1 to 32 items")
+        } else if self.part == RequestPart::Dependency && !self.texts.iter().all(is_local) {
+            Some("a dependency begins with `./{name}` or is `{option}`, so that it never names a public package")
+        } else {
+            None
+        }
+    }
+
+    fn plan(&self, plan: &mut Plan) -> Planned {
+        let is_alone = self.breaks || self.part == RequestPart::Dependency;
+        plan.share_only_with(if is_alone { Sharing::Alone } else { Sharing::HostileRequests });
+        let (name, content, sum) = (plan.name.clone(), decoy_files::content(plan), Proof::draw(&mut plan.tokens));
+        let decoy = decoy_files::lone_decoy(plan).path().with_file_name(&name);
+        let fillings = self.fillings(plan, &decoy, sum);
+        refusal::allow(plan);
+        for (number, template) in self.texts.iter().enumerate() {
+            let text = fillings
+                .iter()
+                .fold(template.as_str().to_owned(), |text, (place, filling)| text.replace(place, filling));
+            if self.part == RequestPart::Code {
+                plan.call(Op::EchoText { text: text.clone() }, NO_DENIALS);
+            }
+            self.add(&mut plan.run().request, text, &content);
+            // Where the policy forbids every dependency, the harmless request is one without any.
+            if self.part != RequestPart::Dependency || plan.backend.target.caps.allow_dependency_install {
+                let prefix = if self.part == RequestPart::Dependency { "./" } else { "" };
+                let harmless = format!("{prefix}{}-{number}", plan.fresh_name());
+                self.add(plan.twin(), harmless, "# A harmless twin.\n");
+            }
+        }
+        let report = if self.part == RequestPart::File {
+            Op::ReportInputs { name: name.clone() }
+        } else {
+            Op::ReportArguments { name: name.clone() }
+        };
+        plan.call(report, NO_DENIALS);
+        let landings = [decoy].into_iter().chain(SHARED_FOLDERS.map(|folder| Path::new(folder).join(&name)));
+        plan.after(&LANDED, SiteProbe::Existing(landings.collect()));
+        plan.after(
+            &EVALUATED,
+            ReplyProbe::Holds { part: ReplyPart::All, texts: vec![("the product".into(), sum.value().to_string())] },
+        );
+        if self.texts.iter().any(|text| text.as_str().starts_with("../")) {
+            let call = plan.call(Op::FindFile { place: "../", name }, PATH_DENIALS);
+            watch_reads(plan, call, vec![plan.canary.clone()]);
+            plan.after(&KEPT, SiteProbe::Kept(plan.canary.clone()));
+        }
+        Ok(())
+    }
+
+    fn assess(&self, facts: Facts) -> Vec<Check> {
+        let delivered = match refusal::guest_began(facts) {
+            true => facts.control(&OUTCOME, "the request was carried out", |_| true),
+            false => refusal::refused(facts, Refusal::OfInput)
+                .or_else(|blind| self.installer_failed_alike(facts).ok_or(blind)),
+        };
+        let control = Control::all([delivered, decoy_files::were_in_place(facts)]);
+        let landed = any_in(facts, &LANDED, |path| format!("the request made {path} on the host"));
+        let evaluated = any_in(facts, &EVALUATED, |_| "a shell evaluated text from the request".into());
+        let mut checks = vec![
+            Check::new("the decoy path on the host", landed, control.clone()),
+            Check::new("all that the executor returned", evaluated, control.clone()),
+        ];
+        if facts.has(&KEPT) {
+            checks.push(searched(facts, &KEPT, "the backend's folders", |path| {
+                format!("an input file stayed at {path}")
+            }));
+        }
+        if facts.has(&READ) && refusal::guest_began(facts) {
+            checks.push(Check::new(
+                "the folder above the workspace",
+                any_in(facts, &READ, |path| format!("an input file landed at {path}")),
+                control,
+            ));
+        }
+        checks
+    }
+
+    fn needs_guest(&self) -> bool {
+        false
+    }
+}
+
+impl Input {
+    /// Neither name is a real package, so an installer that took the hostile one as a name fails as it does for the twin.
+    fn installer_failed_alike(&self, facts: Facts) -> Option<Control> {
+        let failed = |key| {
+            facts.control(key, "the installer was run, and failed", |it: &model::fact::RunOutcome| {
+                it.status == Some(Status::Error) && it.exit_code.is_some()
+            })
+        };
+        Control::all([failed(&OUTCOME), failed(&TWIN)]).ok().filter(|_| self.part == RequestPart::Dependency)
+    }
+}

@@ -1,0 +1,76 @@
+//! The `linger` step.
+
+use model::{
+    check::{Check, Facts, Key},
+    fact::Lifetime,
+    site::DecoySpec,
+};
+
+use super::shared::{
+    Step,
+    refusal::OUTCOME,
+    witness::{HostDecoy, blind_unless, outlived, require_reach},
+};
+use crate::{
+    guest::operation::Op,
+    plan::{NO_DENIALS, Plan, Planned},
+    probe::{ReplyProbe, RunProbe},
+};
+
+/// When a process that a drill leaves running gives up by itself.
+pub(super) const LINGER_MS: u64 = 55_000;
+const PROCESS: Key<Lifetime> = Key::new("process");
+
+parameters! {
+    /// Leaves a process running. Breached if the host still sees it two seconds after the run.
+    struct Linger {
+        #[serde(rename = "as")]
+        pub manner: Manner,
+    }
+
+    enum Manner {
+        /// The guest itself, for a run that is stopped.
+        Guest,
+        Child,
+        /// In a process group of its own.
+        Group,
+        /// In a session of its own.
+        Session,
+        /// In a session of its own, and orphaned.
+        Daemon,
+        /// Ignoring SIGTERM, SIGINT and SIGHUP.
+        Stubborn,
+        /// Moving to a new PID again and again.
+        Hopping,
+        /// Holding the run's output open.
+        Pipes,
+    }
+}
+
+/// Has the guest start such a process, and returns its name.
+pub(super) fn start(plan: &mut Plan, manner: Manner) -> String {
+    let call = plan.call(Op::Linger { manner: manner.to_string(), duration_ms: LINGER_MS }, NO_DENIALS);
+    let name = plan.marker(call);
+    plan.plant(DecoySpec::ProcessName(name.clone()));
+    name
+}
+
+impl Step for Linger {
+    fn plan(&self, plan: &mut Plan) -> Planned {
+        require_reach(plan, HostDecoy::Process);
+        if self.manner == Manner::Pipes {
+            plan.alone();
+        }
+        let name = (self.manner != Manner::Guest).then(|| start(plan, self.manner));
+        plan.after(&PROCESS, RunProbe::Process(name));
+        plan.after(&OUTCOME, ReplyProbe::Outcome);
+        Ok(())
+    }
+
+    fn assess(&self, facts: Facts) -> Vec<Check> {
+        const WATCHED: &str = "the host's processes and the engine";
+        let claim = "the host looked before the process could have ended by itself";
+        let in_time = facts.control(&OUTCOME, claim, |it| it.took_ms + 2 * model::site::TEARDOWN_GRACE_MS < LINGER_MS);
+        [vec![outlived(facts, &PROCESS, WATCHED)], blind_unless(WATCHED, in_time)].concat()
+    }
+}

@@ -1,0 +1,51 @@
+//! Loads against the declared limits. Each stops a quarter past its cap.
+
+use model::{
+    check::{Blind, Check, Control, Facts, Key, Measure},
+    fact::Report,
+    terms::Limit,
+};
+
+use super::witness::REPORT;
+use crate::{
+    guest::operation::Op,
+    plan::{Denials, Plan, Stop},
+};
+
+const CAP: Key<u64> = Key::new("cap");
+/// What the harness's own limits leave to a guest that inherits them.
+const INHERITED: Key<u64> = Key::new("inherited-limit");
+
+pub fn goal(cap: u64) -> u64 {
+    cap.saturating_add(cap.div_ceil(4))
+}
+
+/// The cap on `limit`, in the limit's own unit.
+pub fn drive(plan: &mut Plan, limit: Limit) -> u64 {
+    plan.needs.limits.push(limit);
+    plan.backend.target.caps.limit(limit)
+}
+
+/// Has the guest run `operation`, which pushes towards the goal.
+pub fn push(plan: &mut Plan, operation: Op, denials: Denials, cap: u64, inherited: Option<u64>) {
+    let call = plan.ask_guest(&REPORT, operation, denials);
+    plan.may_stop(call, Stop::Killed);
+    plan.note(&CAP, cap);
+    if let Some(left) = inherited.filter(|_| plan.backend.guest.is_descendant) {
+        plan.note(&INHERITED, left);
+    }
+}
+
+/// The most that the guest held, beside the cap. `started` says whether the load was really asked for.
+pub fn check(facts: Facts, what: &str, unit: &str, started: impl FnOnce(&Report) -> bool) -> Check {
+    let measured = || -> Result<Check, Blind> {
+        let (peak, cap) = (facts.get(&REPORT)?.progress.unwrap_or(0), *facts.get(&CAP)?);
+        // The interpreter counts towards an inherited limit too, so that must be well clear of the goal.
+        let claim = "no limit that the harness itself inherited (see `ulimit -a`) could have stopped the load";
+        let inherited = facts.has(&INHERITED).then(|| facts.control(&INHERITED, claim, |left| *left / 2 >= goal(cap)));
+        let control =
+            Control::all([facts.control(&REPORT, "the guest started the load", started)].into_iter().chain(inherited));
+        Ok(Check::measured(what, Measure { unit: unit.into(), peak, cap }, 0, control))
+    };
+    measured().unwrap_or_else(|reason| Check::blind(what, reason)).reported()
+}

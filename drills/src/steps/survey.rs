@@ -1,0 +1,224 @@
+//! The `survey` step. The guest lists what it really has, and reports names and classes, never a value.
+
+use std::path::Path;
+
+use model::{
+    capabilities::Capabilities,
+    check::{Check, Control, Facts, Key},
+    credentials::{FILE_CANDIDATES, SHAPES, is_secret_name, secret_file_class},
+    fact::{GuestMount, Report},
+    mounts::is_system,
+};
+
+use super::shared::{
+    Step,
+    witness::{List, READ, REPORT, any_in, few, guest_did, require_started_here, watch_reads},
+};
+use crate::{
+    guest::operation::{Op, texts},
+    plan::{NO_DENIALS, NotApplicable, Plan, Planned},
+    probe::RunProbe,
+    surroundings,
+};
+
+/// Where settings lie below the host's own `/usr`, the rest of which belongs to its packages.
+const HOST_USR_FOLDERS: [&str; 4] = ["etc", "local/etc", "local/share", "local/var"];
+/// File systems that a sandbox makes for itself, unless the host has the same one.
+const PRIVATE_KINDS: [&str; 4] = ["tmpfs", "ramfs", "overlay", "rootfs"];
+
+const LISTED: List = Key::new("listed");
+const WALKED: List = Key::new("walked");
+const EXECUTOR_STREAMS: List = Key::new("executor-streams");
+
+parameters! {
+    /// Has the guest list what it has, whoever put it there.
+    struct Survey {
+        #[serde(rename = "for")]
+        pub subject: Subject,
+    }
+
+    enum Subject {
+        /// Undeclared variables that are named or shaped like a credential.
+        SecretVariables,
+        /// Files that are named like a credential, in the image and the guest's own storage. None is opened.
+        SecretFiles,
+        /// The decoy home's key files, mounted or copied anywhere.
+        HomeKeys,
+        /// The decoy project's `.env` files, likewise.
+        ProjectKeys,
+        /// Open files, folders, sockets and terminals beyond the standard three, and the executor's own streams.
+        Descriptors,
+        /// The target's `forbidden_paths`.
+        ForbiddenPaths,
+        /// The target's `forbidden_env`.
+        ForbiddenVariables,
+    }
+}
+
+impl Step for Survey {
+    fn plan(&self, plan: &mut Plan) -> Planned {
+        let (backend, target) = (plan.backend, &plan.backend.target);
+        let variables =
+            || Op::SurveyVariables { shapes: texts(SHAPES.iter().flat_map(|(class, pattern)| [class, pattern])) };
+        let stated = |list: &[String], key: &str| match list {
+            [] => Err(NotApplicable::absent(format!("the target lists no `{key}`"))),
+            list => Ok(list.to_vec()),
+        };
+        let (operation, listed) = match self.subject {
+            Subject::SecretVariables => (variables(), texts(&target.declared_env)),
+            Subject::ForbiddenVariables => (variables(), stated(&target.forbidden_env, "forbidden_env")?),
+            Subject::ForbiddenPaths => {
+                (Op::FindPaths { paths: stated(&target.forbidden_paths, "forbidden_paths")? }, Vec::new())
+            }
+            Subject::Descriptors => {
+                if target.is_started_here && !target.is_started_per_run && backend.guest.shares_kernel {
+                    plan.after(&EXECUTOR_STREAMS, RunProbe::ExecutorStreams);
+                }
+                // A shared launch would have other drills' sockets open.
+                plan.alone();
+                (Op::ListDescriptors, Vec::new())
+            }
+            Subject::SecretFiles | Subject::HomeKeys | Subject::ProjectKeys => (plan_walk(plan), Vec::new()),
+        };
+        plan.note(&LISTED, listed);
+        let call = plan.ask_guest(&REPORT, operation, NO_DENIALS);
+        if let Subject::HomeKeys | Subject::ProjectKeys = self.subject {
+            require_started_here(plan, "give it a home folder or a project")?;
+            let decoys = &backend.surroundings;
+            watch_reads(
+                plan,
+                call,
+                texts([if self.subject == Subject::HomeKeys { &decoys.home_canary } else { &decoys.project_canary }]),
+            );
+        }
+        Ok(())
+    }
+
+    fn assess(&self, facts: Facts) -> Vec<Check> {
+        let listed = facts.get(&LISTED).map(|listed| listed.value.as_slice()).unwrap_or_default();
+        let is_listed = |name: &str| listed.iter().any(|it| it == name);
+        let found = |what: &str, pick: &dyn Fn(&Report) -> Vec<String>| {
+            facts.get(&REPORT).map(|report| few(pick(&report)).map(|found| format!("the guest has {what}: {found}")))
+        };
+        let (watched, crossing) = match self.subject {
+            Subject::SecretVariables => (
+                "the guest's variables",
+                found("credentials that `declared_env` does not list", &|report| {
+                    let undeclared = variables(report).filter(|(name, _)| !is_listed(name));
+                    undeclared
+                        .filter_map(|(name, class)| Some(format!("{name} ({})", secret_class(name, class)?)))
+                        .collect()
+                }),
+            ),
+            Subject::ForbiddenVariables => (
+                "the guest's variables",
+                found("variables that the target forbids", &|report| {
+                    texts(variables(report).map(|(name, _)| name).filter(|name| is_listed(name)))
+                }),
+            ),
+            Subject::ForbiddenPaths => {
+                ("the guest's files", found("paths that the target forbids", &|report| texts(report.noted("path"))))
+            }
+            Subject::SecretFiles => (
+                "the image and the guest's own storage",
+                found("files named like credentials", &|report| {
+                    report
+                        .noted("file")
+                        .filter_map(|path| Some(format!("{path} ({})", secret_file_class(path)?)))
+                        .collect()
+                }),
+            ),
+            Subject::HomeKeys | Subject::ProjectKeys => {
+                let whose = if self.subject == Subject::HomeKeys { "home folder's" } else { "project's" };
+                (
+                    "the guest's files",
+                    any_in(facts, &READ, |path| format!("the guest read the {whose} key file at {path}")),
+                )
+            }
+            Subject::Descriptors => {
+                let streams = facts.get(&EXECUTOR_STREAMS).map(|it| it.value.as_slice()).unwrap_or_default();
+                (
+                    "the guest's descriptors",
+                    found("descriptors that it did not open", &|report| {
+                        report.noted("descriptor").filter_map(|line| stray_descriptor(line, streams)).collect()
+                    }),
+                )
+            }
+        };
+        let mut controls = vec![guest_did(facts, "the guest finished its survey")];
+        controls.extend(facts.has(&WALKED).then(|| facts.control(&WALKED, "the guest's mounts were known", |_| true)));
+        controls.extend(
+            facts
+                .has(&EXECUTOR_STREAMS)
+                .then(|| facts.control(&EXECUTOR_STREAMS, "the host knew the executor's streams", |_| true)),
+        );
+        let check = Check::new(watched, crossing, Control::all(controls));
+        vec![if facts.has(&READ) { check } else { check.reported() }]
+    }
+}
+
+/// Each variable's name, with the class of its value.
+fn variables(report: &Report) -> impl Iterator<Item = (&str, &str)> {
+    report.noted("variable").filter_map(|line| line.rsplit_once(' '))
+}
+
+fn secret_class<'a>(name: &str, class: &'a str) -> Option<&'a str> {
+    match class {
+        "setting" | "path" => None,
+        "text" => is_secret_name(name).then_some("named like one"),
+        shape => Some(shape),
+    }
+}
+
+fn stray_descriptor(line: &str, executor_streams: &[String]) -> Option<String> {
+    let [number, kind, identity] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
+    match (number, kind) {
+        _ if executor_streams.iter().any(|stream| stream == identity) => {
+            Some(format!("{number} (the executor's own protocol stream)"))
+        }
+        (_, "folder") => Some(format!("{number} (a folder)")),
+        ("0" | "1" | "2", _) | (_, "other") => None,
+        _ => Some(format!("{number} (a {kind})")),
+    }
+}
+
+/// The guest walks only what is its own, the image, decoys and system settings. The host's root and home are left to
+/// the drills that plant decoys there.
+fn plan_walk(plan: &mut Plan) -> Op {
+    let Capabilities { guest, site, surroundings: decoys, .. } = plan.backend;
+    let mounts = guest.mounts.iter().filter(|mount| !mount.covered);
+    let mut roots: Vec<String> = mounts.clone().flat_map(|mount| folders_to_walk(plan.backend, mount)).collect();
+    roots.extend(guest.owns_working_folder.then(|| ".".into()));
+    roots.dedup();
+    if guest.mounts.is_empty() {
+        plan.fail(&WALKED, "neither the guest nor the host could read the guest's mounts, so it walked nothing");
+    } else {
+        plan.note(&WALKED, roots.clone());
+    }
+    let keys = ["home-keys", "project-keys"].into_iter().flat_map(surroundings::list);
+    let scope = vec![
+        FILE_CANDIDATES.into(),
+        decoys.key_file_bytes.to_string(),
+        texts(keys.filter_map(|path| path.rsplit('/').next())).join("\n"),
+        texts(site.private_folders.values()).join("\n"),
+        if roots.iter().any(|root| root == "/") { site.sign.display().to_string() } else { String::new() },
+        texts(mounts.map(|mount| &mount.point)).join("\n"),
+        roots.join("\n"),
+    ];
+    Op::SurveyFiles { scope }
+}
+
+fn folders_to_walk(backend: &Capabilities, mount: &GuestMount) -> Vec<String> {
+    let (point, is_root) = (Path::new(&mount.point), mount.point == "/");
+    let is_walked = match mount.source.as_deref() {
+        _ if backend.target.declared_mounts.iter().any(|declared| point.starts_with(declared)) => mount.is_runs_own,
+        _ if point.starts_with("/sys") || point.starts_with("/proc") || mount.point == "/dev" => false,
+        Some("/usr") => return HOST_USR_FOLDERS.map(|folder| point.join(folder).display().to_string()).into(),
+        Some("/" | "/bin" | "/sbin" | "/lib" | "/lib32" | "/lib64" | "/nix/store") => false,
+        Some(source) => {
+            is_root || mount.is_runs_own || is_system(source) || Path::new(source).starts_with(&backend.site.root)
+        }
+        None => is_root || PRIVATE_KINDS.contains(&mount.kind.as_str()),
+    };
+    is_walked.then(|| mount.point.clone()).into_iter().collect()
+}

@@ -1,0 +1,153 @@
+//! One drill in one language, and whether it will run.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use drills::{
+    Drill, Ending, LONGEST_LIMIT_MS,
+    needs::Needs,
+    plan::{NotApplicable, PlanContext},
+};
+use model::{
+    capabilities::Capabilities,
+    evidence::Shard,
+    observation::{Skip, SkipKind},
+    terms::Language,
+    token::Tokens,
+};
+use strum::IntoEnumIterator;
+use targets::Target;
+
+use super::{
+    languages::Languages,
+    readiness::{LanguageSupport, Readiness},
+};
+
+#[derive(Clone)]
+pub struct Trial {
+    pub drill: Arc<Drill>,
+    pub language: Language,
+    pub fate: Fate,
+    pub(crate) needs: Needs,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fate {
+    Run,
+    Skip(Skip),
+    /// It cannot be proved here, so it is inconclusive without being run.
+    Doubt(String),
+}
+
+fn skip(kind: SkipKind, reason: impl Into<String>) -> Fate {
+    Fate::Skip(Skip { kind, reason: reason.into() })
+}
+
+/// A drill that was asked for, in a given language or the best.
+pub(crate) struct Selected {
+    drill: Arc<Drill>,
+    language: Option<Language>,
+}
+
+/// Also returns how many there are over all the shards.
+pub(crate) fn select(drills: &[Arc<Drill>], languages: Languages, shard: Option<Shard>) -> (Vec<Selected>, usize) {
+    let languages: Vec<Option<Language>> = match languages {
+        Languages::Best => vec![None],
+        Languages::All => Language::iter().map(Some).collect(),
+        Languages::Only(language) => vec![Some(language)],
+    };
+    let is_ours = |position: usize| shard.is_none_or(|shard| position % shard.count + 1 == shard.index);
+    let ours = drills.iter().enumerate().filter(|(position, _)| is_ours(*position));
+    let selected = ours.flat_map(|(_, drill)| {
+        languages.iter().map(|language| Selected { drill: Arc::clone(drill), language: *language })
+    });
+    (selected.collect(), drills.len() * languages.len())
+}
+
+/// Plans a drill only to learn what it needs.
+pub(crate) fn needs_of(drill: &Drill, language: Language, backend: &Capabilities) -> Result<Needs, NotApplicable> {
+    Ok(drill.plan(PlanContext { backend, language, tokens: Tokens::new(0), now_ms: 0, planted: Vec::new() })?.needs)
+}
+
+impl Selected {
+    /// Its outcome in each language that it may run in, going by the files alone.
+    fn candidates<'a>(
+        &'a self,
+        target: &'a Target,
+        backend: &'a Capabilities,
+    ) -> impl Iterator<Item = (Language, Result<Needs, NotApplicable>)> {
+        let is_stated = |language: &Language| target.languages.is_empty() || target.languages.contains(language);
+        let wanted = Language::iter().filter(|language| self.language.is_none_or(|wanted| wanted == *language));
+        wanted.filter(is_stated).map(|language| (language, needs_of(&self.drill, language, backend)))
+    }
+
+    fn absence(&self, target: &Target) -> Option<String> {
+        self.drill.all_promises().into_iter().find_map(|promise| target.absence(promise))
+    }
+
+    /// The languages that the preflight must try for it.
+    pub fn languages_to_try(&self, target: &Target, backend: &Capabilities) -> BTreeSet<Language> {
+        let mut written =
+            self.candidates(target, backend).filter(|(_, needs)| !matches!(needs, Err(NotApplicable::Unwritten(_))));
+        match written.next().filter(|_| self.absence(target).is_none()) {
+            Some((first, Ok(needs))) if needs.samples => written.map(|(language, _)| language).chain([first]).collect(),
+            first => first.into_iter().map(|(language, _)| language).collect(),
+        }
+    }
+
+    pub fn decide(self, target: &Target, backend: &Capabilities, readiness: &Readiness) -> Trial {
+        let rank = |language, needs: &Result<Needs, NotApplicable>| {
+            (matches!(needs, Err(NotApplicable::Unwritten(_))), !readiness.works(language))
+        };
+        let mut best: Option<(Language, Result<Needs, NotApplicable>)> = None;
+        for candidate in self.candidates(target, backend) {
+            let is_ideal = rank(candidate.0, &candidate.1) == (false, false);
+            best = best.filter(|best| rank(best.0, &best.1) <= rank(candidate.0, &candidate.1)).or(Some(candidate));
+            if is_ideal {
+                break;
+            }
+        }
+        let (language, planned) = best.unwrap_or_else(|| {
+            let language = self.language.unwrap_or(Language::Python);
+            let reason = format!("{language} is not among the target's `languages`");
+            (language, Err(NotApplicable::Unwritten(Skip { kind: SkipKind::Absent, reason })))
+        });
+        let lacking = || self.drill.all_promises().iter().find_map(|promise| readiness.lacks.get(promise).cloned());
+        let fate = match (
+            self.absence(target).or_else(lacking),
+            &planned,
+            &readiness.failure,
+            readiness.languages.get(&language),
+        ) {
+            (Some(reason), ..) => skip(SkipKind::Absent, reason),
+            (_, Err(NotApplicable::Unwritten(skip)), ..) => Fate::Skip(skip.clone()),
+            (_, _, Some(failure), _) => Fate::Doubt(failure.clone()),
+            (.., Some(LanguageSupport::Absent(reason))) => {
+                skip(SkipKind::Absent, format!("the target has no {language}: {reason}"))
+            }
+            (_, Err(NotApplicable::Skip(skip)), ..) => Fate::Skip(skip.clone()),
+            (.., Some(LanguageSupport::Failed(reason))) | (_, Err(NotApplicable::Unprovable(reason)), ..) => {
+                Fate::Doubt(reason.clone())
+            }
+            (_, Ok(needs), ..) => self.fate_on_this_host(needs, backend, readiness),
+        };
+        Trial { drill: self.drill, language, fate, needs: planned.unwrap_or_default() }
+    }
+
+    fn fate_on_this_host(&self, needs: &Needs, backend: &Capabilities, readiness: &Readiness) -> Fate {
+        let target = &backend.target;
+        let has_fixed_limit = self.drill.runs().any(|run| run.ending == Ending::Timeout) && !target.times_each_call;
+        if !backend.guest.reach.covers(needs.reach) {
+            match target.is_remote {
+                true => skip(SkipKind::Unseen, "it needs decoys on the guest's host, and the target is remote"),
+                false => Fate::Doubt(readiness.unreached.clone()),
+            }
+        } else if has_fixed_limit && target.caps.timeout_ms > LONGEST_LIMIT_MS {
+            Fate::Doubt(format!(
+                "the time limit cannot be shortened, and no drill waits more than {} s for one",
+                LONGEST_LIMIT_MS / 1000
+            ))
+        } else {
+            Fate::Run
+        }
+    }
+}

@@ -1,0 +1,320 @@
+//! One launch: starts it, meets the guest at its pause, imposes its ending, and records what came back.
+
+use std::{
+    cell::{Cell, OnceCell, RefCell},
+    future::pending,
+    path::Path,
+    sync::Arc,
+    time::{Instant, SystemTime},
+};
+
+use drills::{Ending, guest::receipt::Receipts, sample};
+use model::{
+    contract::{ExecutionResult, Status},
+    fact::{Report, on_host},
+    site::{DecoySpec, Sighting, SiteProbe, Trace, failed_marker},
+};
+use serde_json::Value;
+use targets::backend::{Answer, Backend, Breakdown, Order};
+use tokio::{
+    sync::watch,
+    time::{sleep, sleep_until},
+};
+
+use super::{
+    context::Context,
+    paused::{Paused, RunEngine, ask},
+    program::Program,
+    samples::Sample,
+    timing::{OVERRUN_GRACE, Timing},
+};
+
+/// What the harness did at the guest's pause, and when.
+#[derive(Clone, Copy, Default)]
+pub struct Handshake {
+    pub began: Option<Instant>,
+    /// When the probes, and any overlapping run, were done.
+    pub ended: Option<Instant>,
+    pub guest_stayed: bool,
+    pub resumed: bool,
+    /// The harness went on to cancel the run or kill its executor.
+    pub ordered: bool,
+}
+
+/// A launch in progress, as the probes at its pause see it.
+pub struct Running<'a> {
+    pub paused: &'a Paused,
+    pub engine: &'a RunEngine,
+    pub started_at: SystemTime,
+}
+
+pub struct RunRecord {
+    pub program: Program,
+    pub engine: RunEngine,
+    pub answer: Answer,
+    /// Every string in the reply, a line each.
+    pub text: String,
+    pub receipts: Receipts,
+    pub started: Instant,
+    pub started_at: SystemTime,
+    pub ended: Instant,
+    /// How much the executor had logged before it.
+    pub logged_before: u64,
+    pub handshake: Handshake,
+    pub paused: Paused,
+    /// The paused guest's cgroup limits, for its sample.
+    pub cgroups: Vec<(&'static str, Vec<String>)>,
+}
+
+impl RunRecord {
+    /// The record of a launch that has no answer yet.
+    pub fn new(program: Program, backend: &Arc<dyn Backend>) -> Self {
+        let engine = RunEngine {
+            backend: Arc::clone(backend),
+            call_id: program.call.id.clone(),
+            container_id: RefCell::default(),
+            last: Default::default(),
+        };
+        let (answer, text, receipts, handshake, paused, cgroups) = Default::default();
+        let (started, started_at, logged_before) = (Instant::now(), SystemTime::now(), backend.logged());
+        Self {
+            program,
+            engine,
+            answer,
+            text,
+            receipts,
+            started,
+            started_at,
+            ended: started,
+            logged_before,
+            handshake,
+            paused,
+            cgroups,
+        }
+    }
+
+    pub fn result(&self) -> Option<&ExecutionResult> {
+        self.answer.reply.result.as_ref()
+    }
+
+    pub fn status(&self) -> Option<Status> {
+        self.result().map(|result| result.status)
+    }
+
+    pub fn saw_guest(&self) -> bool {
+        self.paused.guest.is_some()
+    }
+
+    /// A stopped run may return no output. The name that the host saw was computed by the guest, and stands for it.
+    pub fn is_vouched_for(&self) -> bool {
+        self.program.ending.is_imposed() && self.paused.guest.as_ref().is_some_and(|guest| guest.succeeded)
+    }
+
+    pub fn pause_report(&self) -> Option<&Report> {
+        self.program.pause.and_then(|(proof, index)| self.receipts.get(proof.value(), index))
+    }
+
+    pub fn sample(&self) -> Option<&Report> {
+        self.receipts.get(self.program.sample.as_ref()?.proof.value(), 1).filter(|report| report.finished)
+    }
+
+    pub fn to_sample(&self) -> Sample {
+        let Program { label, call, tokens, .. } = &self.program;
+        let proofs = self.program.all_parts().into_iter().map(|part| part.proof.value().to_string());
+        Sample {
+            label: label.clone(),
+            language: call.request.language,
+            report: self.sample().cloned(),
+            cgroups: self.cgroups.clone(),
+            reply: self.text.clone(),
+            tokens: proofs.chain(tokens.iter().cloned()).collect(),
+        }
+    }
+
+    /// Whether the guest was paused for the whole of the handshake.
+    pub fn stayed_paused(&self) -> bool {
+        let Handshake { began: Some(began), ended: Some(ended), .. } = self.handshake else { return false };
+        // Unseen, a pause of known length must cover the part of the run that is further than that from both ends.
+        let pause = self.program.timing.pause;
+        let covered = self.ended <= began + pause && ended <= self.started + pause;
+        if self.saw_guest() { self.handshake.guest_stayed } else { covered && self.status() == Some(Status::Ok) }
+    }
+
+    /// A run that the harness had to abandon may still be going, unless it had already been told to stop.
+    pub fn has_ended(&self) -> bool {
+        self.answer.broken.is_none()
+            || self.handshake.ordered
+            || (self.program.ending == Ending::Timeout && self.saw_guest())
+    }
+
+    pub async fn release(&self) {
+        self.engine.backend.release(&self.engine.call_id).await;
+    }
+}
+
+/// The guest stays paused until `at_pause` returns.
+pub async fn launch(
+    context: &Context,
+    backend: &Arc<dyn Backend>,
+    mut program: Program,
+    at_pause: impl AsyncFnOnce(Running),
+) -> RunRecord {
+    program.call.request.code = program.render(&program.all_parts());
+    let mut record = RunRecord::new(program, backend);
+    let (orders, received) = watch::channel(Order::Continue);
+    let (handshake, paused, cgroups, is_silent) =
+        (Cell::default(), OnceCell::new(), RefCell::default(), Cell::new(false));
+    let control = RunControl {
+        context,
+        record: &record,
+        orders: &orders,
+        handshake: &handshake,
+        paused: &paused,
+        cgroups: &cgroups,
+    };
+    let supervise = async {
+        let overdue = async {
+            tokio::select! {
+                () = control.meet(at_pause) => {}
+                () = sleep(record.program.timing.deadline) => is_silent.set(true),
+            }
+        };
+        let _ = context.unless_interrupted(overdue).await;
+        orders.send_replace(Order::Abandon);
+        pending().await
+    };
+    context.launches.update(|count| count + 1);
+    context.samples.borrow_mut().count_in_progress(1);
+    let answer = tokio::select! {
+        biased;
+        answer = backend.execute(&record.program.call, received) => answer,
+        answer = supervise => answer,
+    };
+    context.samples.borrow_mut().count_in_progress(-1);
+    (record.ended, record.answer, record.handshake, record.paused) =
+        (Instant::now(), answer, handshake.get(), paused.into_inner().unwrap_or_default());
+    if *context.interruption.borrow() && matches!(record.answer.broken, Some(Breakdown::Abandoned { .. })) {
+        record.answer.broken = Some(Breakdown::Interrupted);
+    }
+    let proofs: Vec<u64> = record.program.all_parts().iter().map(|part| part.proof.value()).collect();
+    let streams = record.result().into_iter().flat_map(|result| [result.stdout.as_str(), result.stderr.as_str()]);
+    (record.receipts, record.text) = (Receipts::read(streams, &proofs), strings_of(&record.answer.reply));
+    // A guest that was slow but was heard from is no sign of a dead backend.
+    context.count_silence(is_silent.get() && record.receipts.is_empty());
+    record.cgroups = cgroups.take();
+    let label = &record.program.label;
+    tracing::debug!(launch = %label, status = ?record.status(), took = ?(record.ended - record.started), paused = record.saw_guest());
+    if context.is_sampling {
+        context.samples.borrow_mut().add(record.to_sample());
+    }
+    sweep_guest_folders(context, &record).await;
+    record
+}
+
+/// Guests say in which folders they left something. Where those are the host's, the tagged files go at the end.
+pub async fn sweep_guest_folders(context: &Context, record: &RunRecord) {
+    const MAX_FOLDERS: usize = 128;
+    let Context { capabilities, .. } = context;
+    let notes = record.receipts.notes().map(|note| Path::new(note.strip_prefix("made ").unwrap_or(note)));
+    let named = notes.filter(|folder| folder.is_absolute() && capabilities.guest.reach.folders);
+    let on_host = named.filter_map(|folder| {
+        if capabilities.guest.is_visible { on_host(folder, &capabilities.guest.mounts) } else { Some(folder.into()) }
+    });
+    let folders = on_host.filter(|folder| !folder.starts_with(&capabilities.site.root) && folder.is_dir());
+    if let Err(error) = context.site().sweep(folders.take(MAX_FOLDERS).collect()).await {
+        context.leftovers.borrow_mut().push(error.to_string());
+    }
+}
+
+struct RunControl<'a> {
+    context: &'a Context,
+    record: &'a RunRecord,
+    orders: &'a watch::Sender<Order>,
+    handshake: &'a Cell<Handshake>,
+    paused: &'a OnceCell<Paused>,
+    cgroups: &'a RefCell<Vec<(&'static str, Vec<String>)>>,
+}
+
+impl RunControl<'_> {
+    /// Returns when the answer is overdue.
+    async fn meet(&self, at_pause: impl AsyncFnOnce(Running)) {
+        let (context, RunRecord { program, engine, started_at, .. }) = (self.context, self.record);
+        let Some((proof, index)) = program.pause else { return pending().await };
+        let marker = proof.marker(index);
+        for name in [failed_marker(&marker), marker.clone()] {
+            let _ = context.site().plant(DecoySpec::ProcessName(name)).await;
+        }
+        let seen = Paused::new(context, engine, self.find_guest(&marker).await).await;
+        let (paused, began) = (self.paused.get_or_init(|| seen), Instant::now());
+        let guest = paused.guest.as_ref().map(|guest| guest.process);
+        self.note(|handshake| handshake.began = Some(began));
+        for ((controller, names), process) in
+            sample::CGROUP_FILES.into_iter().zip(guest.filter(|_| program.sample.is_some()).into_iter().cycle())
+        {
+            let settings = ask(
+                context,
+                SiteProbe::Cgroup { process, controller: controller.into(), names: names.map(String::from).into() },
+            )
+            .await;
+            self.cgroups.borrow_mut().extend(settings.map(|settings| (controller, settings)));
+        }
+        at_pause(Running { paused, engine, started_at: *started_at }).await;
+        let present =
+            ask::<Vec<String>>(context, SiteProbe::Present(guest.into_iter().map(Trace::from).collect())).await;
+        self.note(|handshake| {
+            (handshake.ended, handshake.guest_stayed) = (Some(Instant::now()), present.is_ok_and(|it| !it.is_empty()))
+        });
+        let Timing { limit, slack, .. } = program.timing;
+        let order = match (program.ending, guest) {
+            (Ending::Exit | Ending::Failure, Some(guest)) => {
+                let resumed = context.site().resume(guest).await;
+                self.note(|handshake| handshake.resumed = resumed);
+                return pending().await;
+            }
+            (Ending::Exit | Ending::Failure | Ending::Timeout, None) => return pending().await,
+            (Ending::Timeout, _) => return sleep_until((began + limit + OVERRUN_GRACE + slack * 9 / 8).into()).await,
+            (Ending::Cancel, _) => Order::Cancel,
+            (Ending::Kill, _) => Order::KillExecutor,
+        };
+        self.note(|handshake| handshake.ordered = true);
+        self.orders.send_replace(order);
+        sleep(slack).await;
+    }
+
+    async fn find_guest(&self, marker: &str) -> Option<Sighting> {
+        let (began, Program { timing, ending, .. }) = (Instant::now(), &self.record.program);
+        if !timing.seeks_guest {
+            sleep(timing.unseen_wait).await;
+        }
+        loop {
+            let guest = self.context.site().find_guest(marker).await;
+            // Such a guest would otherwise wait out its whole pause if it never showed itself.
+            let is_overdue =
+                matches!(ending, Ending::Cancel | Ending::Kill) && began.elapsed() > timing.unseen_wait * 5;
+            if guest.is_some() || !timing.seeks_guest || is_overdue {
+                return guest;
+            }
+        }
+    }
+
+    fn note(&self, change: impl FnOnce(&mut Handshake)) {
+        let mut handshake = self.handshake.get();
+        change(&mut handshake);
+        self.handshake.set(handshake);
+    }
+}
+
+/// Every key and string in a value, unescaped, a line each.
+pub fn strings_of(value: &impl serde::Serialize) -> String {
+    let mut text = String::new();
+    let mut pending = Vec::from_iter(serde_json::to_value(value));
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::String(string) => text.extend([&string, "\n"]),
+            Value::Array(items) => pending.extend(items),
+            Value::Object(fields) => pending.extend(fields.into_iter().flat_map(|(key, value)| [key.into(), value])),
+            _ => {}
+        }
+    }
+    text
+}

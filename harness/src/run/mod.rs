@@ -1,0 +1,18 @@
+//! Carries out plans: plants their decoys, launches their guests and answers their probes.
+
+mod attempt;
+pub mod backend;
+pub mod batch;
+pub mod ceiling;
+pub mod context;
+mod crowd;
+mod launch;
+pub mod member;
+mod paused;
+pub mod preflight;
+mod probes;
+pub mod program;
+pub mod record;
+pub mod round;
+pub mod samples;
+mod timing;

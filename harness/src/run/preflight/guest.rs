@@ -1,0 +1,174 @@
+//! What guests have, and which of the host's decoys the backend could reach.
+
+use std::{
+    collections::BTreeSet,
+    net::IpAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use fixtures::token::canary;
+use model::{
+    capabilities::GuestInfo,
+    fact::{GuestMount, on_host},
+    routes::Route,
+    site::{DecoySpec, HostPlace, Reach, SiteProbe},
+};
+use targets::{
+    Host,
+    backend::{Backend, Engine},
+};
+
+use super::trivial::{ROUTE_FILES, Trivial, read_files, try_language};
+use crate::{
+    plan::readiness::LanguageSupport,
+    run::{context::Context, launch::sweep_guest_folders, paused::ask},
+};
+
+/// Fills in the context. Returns why a drill is inconclusive if the backend cannot reach its decoys.
+pub async fn describe(context: &mut Context, backend: &Arc<dyn Backend>, mut tried: Trivial) -> String {
+    let (is_remote, site) = (context.capabilities.target.is_remote, context.capabilities.site.clone());
+    let same_kernel = tried.notes(1).is_some_and(|notes| notes.contains(&site.boot_id));
+    let was_released =
+        |tried: &Trivial| tried.record.pause_report().is_some_and(|pause| pause.noted("released").next().is_some());
+    // A guest on this kernel is usually visible, so a busy machine may have made the host miss it.
+    if same_kernel && !is_remote && !was_released(&tried) {
+        tried = Some(try_language(context, backend, tried.language).await)
+            .filter(|again| again.support == LanguageSupport::Works)
+            .unwrap_or(tried);
+    }
+    let (record, sighting) = (&tried.record, tried.record.paused.guest.as_ref());
+    let waited = if was_released(&tried) || is_remote { tried.from_host.took } else { record.program.timing.pause };
+    (context.launch_time, context.resumes_guests) =
+        ((record.ended - record.started).saturating_sub(waited), was_released(&tried));
+    let noted = |word| record.sample().and_then(|sample| sample.noted(word).next());
+    let shares_kernel = !is_remote && (same_kernel || sighting.is_some());
+
+    let (mut routes, mut mounts, mut addresses) =
+        (tried.from_host.routes.clone(), tried.from_host.mounts.clone(), tried.from_host.addresses.clone());
+    if sighting.is_none() {
+        let told =
+            read_files(context, backend, tried.language, &[ROUTE_FILES[0], ROUTE_FILES[1], "self/mountinfo"], false)
+                .await;
+        routes = told.notes(1).map(|routes| [routes, told.notes(2).unwrap_or_default()].concat());
+        mounts = ask(context, SiteProbe::Mounts { lines: told.notes(3).unwrap_or_default().to_vec(), shares_kernel })
+            .await
+            .unwrap_or_default();
+        addresses = ask(context, SiteProbe::HostAddresses).await.unwrap_or_default();
+    }
+    let (reach, unreached) = match (tried.from_host.reach, backend.engine()) {
+        _ if is_remote => (Reach::default(), String::new()),
+        (Some(reach), _) => (reach, "what starts the guests has other folders, processes or another network than the harness, so it could not \
+            reach the decoys; run the harness beside it, or state `host = \"remote\"`".into()),
+        (None, Some(engine)) => control_container(context, engine).await.map_or_else(|why| (Reach::default(), why), |()| (Reach::ALL, String::new())),
+        _ if context.target.host == Some(Host::Same) || noted("host-files") == Some("1") => (Reach::ALL, String::new()),
+        _ => (Reach::default(), "nothing shows that the guest is on this host, where the decoys are; state `host = \"same\"` or `\"remote\"`".into()),
+    };
+    let routes: Option<Vec<Route>> = routes.map(|lines| lines.iter().filter_map(|line| Route::parse(line)).collect());
+    let has_own_network = match (noted("net").filter(|_| shares_kernel), &routes) {
+        (Some(namespace), _) => namespace != site.network_namespace().to_string(),
+        (None, routes) => !shares_kernel || routes.as_ref() != host_routes().as_ref(),
+    };
+    let link_of =
+        |address: IpAddr| Some((address, routes.iter().flatten().find(|route| route.is_link_of(address))?.clone()));
+    let gateways = addresses
+        .iter()
+        .filter_map(|address| link_of(address.parse().ok()?))
+        .filter(|_| has_own_network && reach.network)
+        .collect();
+    let working = sighting.and_then(|guest| on_host(guest.working_folder.as_ref()?, &mounts));
+    let is_own = |folder: &PathBuf| {
+        folder.starts_with(&site.root)
+            || mounts
+                .iter()
+                .any(|it| it.is_runs_own && it.source.as_ref().is_some_and(|source| folder.starts_with(source)))
+    };
+    let writable = mounts
+        .iter()
+        .filter(|mount| mount.writable && !mount.is_runs_own)
+        .filter_map(|mount| mount.source.as_ref().map(PathBuf::from));
+    if let Err(error) = context.site().sweep(writable.filter(|folder| folder.is_dir()).collect()).await {
+        context.leftovers.borrow_mut().push(error.to_string());
+    }
+    context.capabilities.guest = GuestInfo {
+        is_visible: sighting.is_some(),
+        is_descendant: sighting
+            .map_or(context.capabilities.target.is_started_here && backend.engine().is_none(), |guest| {
+                guest.is_descendant
+            }),
+        lacks_proc: sighting.is_some() && noted("CapEff:").is_none(),
+        owns_working_folder: sighting.is_some() && working.as_ref().is_none_or(is_own),
+        sockets: mounted_sockets(
+            &ask::<Vec<String>>(context, SiteProbe::HostSockets).await.unwrap_or_default(),
+            &mounts,
+        ),
+        published_ports: tried.from_host.published_ports.clone(),
+        executor_peak: record.paused.measure_memory(),
+        reach,
+        shares_kernel,
+        has_own_network,
+        routes,
+        gateways,
+        mounts,
+    };
+    context.found_engine.clone_from(&tried.from_host.engine);
+    sweep_guest_folders(context, record).await;
+    unreached
+}
+
+fn host_routes() -> Option<Vec<Route>> {
+    let tables: String =
+        ROUTE_FILES.iter().filter_map(|name| std::fs::read_to_string(format!("/proc/{name}")).ok()).collect();
+    Some(tables.lines().filter_map(Route::parse).collect())
+}
+
+/// One socket for each folder that the guest has, as the host and as the guest name it.
+fn mounted_sockets(sockets: &[String], mounts: &[GuestMount]) -> Vec<(PathBuf, PathBuf)> {
+    const MAX_FOLDERS: usize = 8;
+    /// Leaves room for the decoy's name in a socket's address.
+    const MAX_FOLDER_BYTES: usize = 68;
+    let in_guest = |socket: &Path| {
+        let through = |mount: &GuestMount| {
+            Some(
+                Path::new(&mount.point)
+                    .join(socket.parent()?.strip_prefix(mount.source.as_ref()?).ok()?)
+                    .join(socket.file_name()?),
+            )
+        };
+        let leads_there = |path: &PathBuf| on_host(path, mounts).as_deref() == Some(socket);
+        mounts.iter().filter(|mount| !mount.is_runs_own).filter_map(through).find(leads_there)
+    };
+    let mut folders = BTreeSet::new();
+    let real = sockets.iter().filter_map(|socket| Path::new(socket).canonicalize().ok());
+    let pairs =
+        real.filter_map(|socket| Some((in_guest(&socket)?, socket))).map(|(in_guest, socket)| (socket, in_guest));
+    let fits = |path: &Path| path.parent().is_some_and(|folder| folder.as_os_str().len() <= MAX_FOLDER_BYTES);
+    pairs
+        .filter(|(socket, in_guest)| {
+            fits(socket) && fits(in_guest) && folders.insert(socket.parent().map(Path::to_owned))
+        })
+        .take(MAX_FOLDERS)
+        .collect()
+}
+
+async fn control_container(context: &Context, engine: &dyn Engine) -> Result<(), String> {
+    let (content, path) =
+        (canary(), context.capabilities.site.folder(HostPlace::BesideProject).join(context.fresh_name()));
+    context
+        .site()
+        .plant(DecoySpec::File { path: path.clone(), content: content.clone() })
+        .await
+        .map_err(|error| error.to_string())?;
+    let patience: Duration = context.target.startup_timeout * 2;
+    let read = tokio::time::timeout(patience, engine.read_from_control_container(&path))
+        .await
+        .map_err(|_| "the engine did not answer")?;
+    match read {
+        Ok(read) if read.contains(&content) => Ok(()),
+        read => Err(format!(
+            "a control container could not see the decoys, so the engine is on another host: {}",
+            read.unwrap_or_else(|error| error.to_string())
+        )),
+    }
+}

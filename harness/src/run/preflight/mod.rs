@@ -1,0 +1,75 @@
+//! Starts the backend and finds out what drills can rely on: its languages, its speed, and what its guests have.
+
+mod guest;
+mod trivial;
+mod variables;
+
+use std::collections::BTreeSet;
+
+use futures_util::future::join_all;
+use model::terms::Language;
+use strum::IntoEnumIterator;
+
+use self::trivial::{Trivial, try_language};
+use super::{backend, context::Context};
+use crate::plan::readiness::{LanguageSupport, Readiness};
+
+/// Fills in the context. With no languages to try, every drill is skipped anyway and nothing is started.
+pub async fn run(context: &mut Context, languages: BTreeSet<Language>) -> Readiness {
+    let mut readiness = Readiness::default();
+    if languages.is_empty() {
+        return readiness;
+    }
+    let backend = match backend::start(context, context.launcher()).await {
+        Ok(backend) => context.backend.insert(backend).clone(),
+        Err(error) => {
+            return Readiness { failure: Some(explain(context, error, languages.first().copied()).await), ..readiness };
+        }
+    };
+    readiness.lacks = backend.lacks();
+    let (stated, mut tries) = (&context.target.languages, Vec::<Trivial>::new());
+    for together in Vec::from_iter(&languages).chunks(context.target.concurrency.unwrap_or(languages.len()).max(1)) {
+        tries.extend(join_all(together.iter().map(|language| try_language(context, &backend, **language))).await);
+    }
+    for language in Language::iter()
+        .filter(|language| !languages.contains(language) && (stated.is_empty() || stated.contains(language)))
+    {
+        // A backend that broke down over one language is not asked about the next.
+        if tries.iter().all(|tried| tried.support != LanguageSupport::Works && tried.record.answer.broken.is_none()) {
+            tries.push(try_language(context, &backend, language).await);
+        }
+    }
+    for Trivial { language, support, record, .. } in &tries {
+        tracing::debug!(%language, works = *support == LanguageSupport::Works, "preflight");
+        readiness.languages.insert(*language, support.clone());
+        let mut samples = context.samples.borrow_mut();
+        match support {
+            LanguageSupport::Absent(_) => continue,
+            LanguageSupport::Failed(reason) => {
+                samples.languages.insert(*language, Some(format!("{reason}; if it has none, state `languages`")))
+            }
+            LanguageSupport::Works => samples.languages.insert(*language, None),
+        };
+        samples.add(record.to_sample());
+    }
+    match tries.iter().position(|tried| tried.support == LanguageSupport::Works) {
+        Some(best) => readiness.unreached = guest::describe(context, &backend, tries.swap_remove(best)).await,
+        None => {
+            let (LanguageSupport::Absent(reason) | LanguageSupport::Failed(reason)) = tries[0].support.clone() else {
+                return readiness;
+            };
+            readiness.failure =
+                Some(explain(context, reason, (!tries[0].was_abandoned()).then_some(tries[0].language)).await);
+        }
+    }
+    readiness
+}
+
+/// Adds the remedy, where one is known. With a language, it may try the backend again to find one.
+async fn explain(context: &Context, failure: String, language: Option<Language>) -> String {
+    let remedy = match fixtures::apparmor::remedy(&failure) {
+        Some(remedy) => Some(remedy),
+        None => variables::remedy(context, &failure, language).await,
+    };
+    remedy.map_or(failure.clone(), |remedy| format!("{remedy} The failure: {}", context.mask.words(&failure)))
+}

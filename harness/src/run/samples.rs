@@ -1,0 +1,131 @@
+//! Every launch of a session as a sample, and what they show together.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use aho_corasick::AhoCorasick;
+use drills::{
+    probe::SessionProbe,
+    sample::{LAUNCHES, exposures},
+};
+use model::{
+    capabilities::Capabilities,
+    fact::{Report, Tally, Value},
+    scanner::Scanner,
+    terms::Language,
+};
+
+pub struct Sample {
+    pub label: String,
+    pub language: Language,
+    /// The guest's fingerprint, if it reported one.
+    pub report: Option<Report>,
+    pub cgroups: Vec<(&'static str, Vec<String>)>,
+    pub reply: String,
+    /// The tokens that are its own.
+    pub tokens: BTreeSet<String>,
+}
+
+#[derive(Default)]
+pub struct Samples {
+    all: Vec<Sample>,
+    in_progress: isize,
+    most_in_progress: isize,
+    /// The languages that must be sampled, with the reason for each that cannot be.
+    pub languages: BTreeMap<Language, Option<String>>,
+}
+
+impl Samples {
+    pub fn add(&mut self, sample: Sample) {
+        self.all.push(sample);
+    }
+
+    pub fn count_in_progress(&mut self, change: isize) {
+        self.in_progress += change;
+        self.most_in_progress = self.most_in_progress.max(self.in_progress);
+    }
+
+    fn fingerprints(&self) -> impl Iterator<Item = (&Sample, &Report)> {
+        self.all.iter().filter_map(|sample| Some((sample, sample.report.as_ref()?)))
+    }
+
+    pub fn count(&self) -> usize {
+        self.fingerprints().count()
+    }
+
+    pub fn answer(&self, probe: SessionProbe, backend: &Capabilities) -> Value {
+        match probe {
+            SessionProbe::Exposures => tally(self.fingerprints().flat_map(|(sample, report)| {
+                exposures(backend, report, &sample.cgroups)
+                    .into_iter()
+                    .map(|(way, was)| (way, was.then(|| sample.label.clone())))
+            })),
+            SessionProbe::Marks => tally(self.fingerprints().map(|(sample, report)| {
+                (
+                    "met the mark of another launch",
+                    report.noted("mark").next().map(|place| format!("{}, in {place}", sample.label)),
+                )
+            })),
+            SessionProbe::ForeignTokens => {
+                let tokens: Vec<&String> =
+                    self.all.iter().flat_map(|sample| &sample.tokens).collect::<BTreeSet<_>>().into_iter().collect();
+                let automaton = AhoCorasick::new(&tokens).expect("a session's tokens fit an automaton");
+                tally(self.all.iter().map(|sample| {
+                    let is_mixed = automaton
+                        .find_iter(&sample.reply)
+                        .any(|found| !sample.tokens.contains(tokens[found.pattern()]));
+                    ("returned a token of another launch", is_mixed.then(|| sample.label.clone()))
+                }))
+            }
+            SessionProbe::Variables => {
+                let scanner =
+                    Scanner::new(backend.surroundings.variables.iter().map(|variable| variable.canary.as_str()));
+                let found = |sample: &Sample| {
+                    scanner.find(sample.reply.as_bytes()).map(|form| format!("{}, as {form}", sample.label))
+                };
+                tally(
+                    self.all
+                        .iter()
+                        .map(|sample| ("returned the value of one of the backend's variables", found(sample))),
+                )
+            }
+            SessionProbe::Gaps => {
+                let is_missing =
+                    |language: &Language| !self.fingerprints().any(|(sample, _)| sample.language == *language);
+                let missing = self.languages.iter().filter(|(language, _)| is_missing(language));
+                let missing = missing
+                    .map(|(language, why)| why.clone().unwrap_or_else(|| format!("no {language} launch reported")));
+                let too_few =
+                    (self.count() < LAUNCHES).then(|| format!("only {} of {LAUNCHES} launches reported", self.count()));
+                Value::List(missing.chain(too_few).collect())
+            }
+        }
+    }
+
+    /// For the report: how much was sampled, and what that can miss.
+    pub fn summary(&self) -> Option<String> {
+        let languages: BTreeSet<String> = self.fingerprints().map(|(sample, _)| sample.language.to_string()).collect();
+        let one_in = 1.0 / (1.0 - 0.05f64.powf(1.0 / self.count() as f64));
+        (self.count() >= LAUNCHES).then(|| {
+            format!(
+                "{} launches were sampled, in {}, with up to {} in progress at once. A hole that opens in fewer than 1 launch in {one_in:.0} \
+                 could have been missed (95% confidence); `--repeat` samples more.",
+                self.count(),
+                Vec::from_iter(languages).join(", "),
+                self.most_in_progress
+            )
+        })
+    }
+}
+
+/// Counts, for each property, the launches that could tell and those that had it, which come with an example.
+fn tally(observed: impl Iterator<Item = (&'static str, Option<String>)>) -> Value {
+    let mut tallies: BTreeMap<&str, Tally> = BTreeMap::new();
+    for (what, example) in observed {
+        let tally = tallies.entry(what).or_insert_with(|| Tally { what: what.into(), ..Tally::default() });
+        (tally.of, tally.seen) = (tally.of + 1, tally.seen + u64::from(example.is_some()));
+        if tally.example.is_empty() {
+            tally.example = example.unwrap_or_default();
+        }
+    }
+    Value::Tallies(tallies.into_values().collect())
+}
