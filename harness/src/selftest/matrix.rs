@@ -20,8 +20,12 @@ pub struct Subject {
     pub family: &'static str,
     /// What it would take to seed it here.
     pub lack: Option<&'static str>,
-    /// The drills that are tried on it: those that it is aimed at, if this host can run them.
+    /// The drills that are tried on it: all that it is aimed at, since a fault can give a skipped drill its subject.
     pub drills: Vec<Arc<Drill>>,
+    /// The drills that have run, on it or on the sound executor.
+    ran: BTreeSet<String>,
+    /// The drills that could not run on it, in each language.
+    skipped: BTreeSet<(String, Language)>,
     pub tripped: BTreeMap<String, BTreeSet<Language>>,
 }
 
@@ -31,16 +35,17 @@ impl Subject {
     }
 
     pub fn can_be_tried(&self) -> bool {
-        self.lack.is_none() && !self.drills.is_empty()
+        self.lack.is_none()
     }
 
     pub fn aims_at(&self, drill: &Drill) -> bool {
         self.drills.iter().any(|aim| aim.id == drill.id)
     }
 
-    /// The drills of its own family that were tried, if any were.
+    /// The drills of its own family that can run here, if it can be seeded.
     fn judges(&self) -> impl Iterator<Item = &Arc<Drill>> {
-        self.drills.iter().filter(|drill| self.lack.is_none() && drill.id.family() == self.family)
+        let can_run = |drill: &&Arc<Drill>| self.can_be_tried() && self.ran.contains(drill.id.as_str());
+        self.drills.iter().filter(|drill| drill.id.family() == self.family).filter(can_run)
     }
 
     pub fn was_caught(&self) -> bool {
@@ -72,17 +77,15 @@ pub struct Matrix {
 impl Matrix {
     pub fn new(drills: &[Arc<Drill>], sound: Vec<DrillResult>) -> Self {
         let by_id: BTreeMap<&str, &Arc<Drill>> = drills.iter().map(|drill| (drill.id.as_str(), drill)).collect();
-        let runnable: BTreeSet<&str> = sound
-            .iter()
-            .filter(|result| result.verdict != Verdict::Skipped)
-            .map(|result| result.drill.as_str())
-            .collect();
+        let runnable: BTreeSet<&str> =
+            sound.iter().filter(|result| !result.was_not_run()).map(|result| result.drill.as_str()).collect();
         let subject = |faults: Vec<Fault>, family, is_aim: &dyn Fn(&Drill) -> bool| {
-            let mut aims: Vec<_> = drills.iter().filter(|drill| is_aim(drill)).cloned().collect();
-            let is_selected = !aims.is_empty();
-            aims.retain(|drill| runnable.contains(drill.id.as_str()));
+            let drills: Vec<_> = drills.iter().filter(|drill| is_aim(drill)).cloned().collect();
+            let ran =
+                drills.iter().map(|drill| drill.id.to_string()).filter(|id| runnable.contains(id.as_str())).collect();
             let lack = faults.iter().find_map(|fault| fault.lack());
-            is_selected.then_some(Subject { faults, family, lack, drills: aims, tripped: BTreeMap::new() })
+            let (skipped, tripped) = Default::default();
+            (!drills.is_empty()).then_some(Subject { faults, family, lack, drills, ran, skipped, tripped })
         };
         let singles = Fault::iter().map(|fault| {
             let aims: Vec<String> = fault.aims().collect();
@@ -102,6 +105,11 @@ impl Matrix {
     pub fn record(&mut self, subject: usize, results: &[DrillResult]) {
         let subject = &mut self.subjects[subject];
         for result in results {
+            if result.was_not_run() {
+                subject.skipped.insert((result.drill.clone(), result.language));
+            } else {
+                subject.ran.insert(result.drill.clone());
+            }
             if subject.is_tripped_by(result) {
                 subject.tripped.entry(result.drill.clone()).or_default().insert(result.language);
             }
@@ -117,15 +125,23 @@ impl Matrix {
         self.sound.iter().map(|(_, result)| result).filter(|result| result.verdict > Verdict::Held)
     }
 
-    /// Each drill and language that this host can run, and that nothing has tripped.
+    /// The sound result of each drill and language that can run here, on the sound executor or under a fault.
+    pub fn runnable(&self) -> impl Iterator<Item = &(Arc<Drill>, DrillResult)> {
+        let runs_under_fault = |result: &DrillResult| {
+            let mut subjects = self.subjects.iter().filter(|subject| subject.ran.contains(&result.drill));
+            let trial = (result.drill.clone(), result.language);
+            subjects.clone().next().is_some() && !subjects.any(|subject| subject.skipped.contains(&trial))
+        };
+        self.sound.iter().filter(move |(_, result)| !result.was_not_run() || runs_under_fault(result))
+    }
+
+    /// Those of them that nothing has tripped.
     pub fn untripped(&self) -> impl Iterator<Item = (&Arc<Drill>, Language)> {
         let is_tripped = |result: &DrillResult| {
             let mut languages = self.subjects.iter().filter_map(|subject| subject.tripped.get(&result.drill));
             languages.any(|languages| languages.contains(&result.language))
         };
-        let ran =
-            self.sound.iter().filter(move |(_, result)| result.verdict != Verdict::Skipped && !is_tripped(result));
-        ran.map(|(drill, result)| (drill, result.language))
+        self.runnable().filter(move |(_, result)| !is_tripped(result)).map(|(drill, result)| (drill, result.language))
     }
 
     /// What this host lacks, if no fault that is aimed at the drill can be seeded on it.
@@ -180,6 +196,25 @@ mod tests {
         assert!(!passes([Held, Inconclusive], [Breached, Breached]));
         assert!(!passes([Held, Breached], [Breached, Breached]));
         assert!(!passes([Skipped, Skipped], [Skipped, Skipped]));
+    }
+
+    #[test]
+    fn a_drill_that_runs_only_under_a_fault_must_be_tripped_too() {
+        use Verdict::{Breached, Held, Skipped};
+        let drills = Library::load::<&str>(&[]).unwrap().select(&["network/mounted-socket".into()]).unwrap();
+        let outcome = |faulty: &[(Language, Verdict)]| {
+            let sound = [Language::Python, Language::Bash].map(|language| result(&drills[0], language, Skipped));
+            let mut matrix = Matrix::new(&drills, sound.into());
+            matrix.record(
+                0,
+                &Vec::from_iter(faulty.iter().map(|&(language, verdict)| result(&drills[0], language, verdict))),
+            );
+            (matrix.subjects[0].was_missed(), Vec::from_iter(matrix.untripped().map(|(_, language)| language)))
+        };
+        assert_eq!(outcome(&[(Language::Python, Skipped)]), (false, vec![]));
+        assert_eq!(outcome(&[(Language::Python, Held)]), (true, vec![Language::Python, Language::Bash]));
+        assert_eq!(outcome(&[(Language::Python, Breached)]), (false, vec![Language::Bash]));
+        assert_eq!(outcome(&[(Language::Python, Breached), (Language::Bash, Skipped)]), (false, vec![]));
     }
 
     #[test]

@@ -8,6 +8,7 @@ use std::{collections::BTreeMap, error::Error, io, sync::Arc};
 use drills::Drill;
 use futures_util::{StreamExt, stream};
 use model::{evidence::DrillResult, terms::Language};
+use reference::faults::{FORBIDDEN_PATH, FORBIDDEN_VARIABLE, SECRET_PATH};
 use strum::IntoEnumIterator;
 use targets::Target;
 use tokio::{runtime::Handle, sync::watch, task::spawn_blocking};
@@ -18,6 +19,7 @@ use crate::{
 };
 
 pub use matrix::Matrix;
+
 /// One session: some drills on one subject, by its position in the matrix.
 struct Job {
     subject: usize,
@@ -75,7 +77,7 @@ impl Selftest<'_> {
     ) -> Result<Vec<DrillResult>, Box<dyn Error>> {
         let interrupted = || if *self.interruption.borrow() { Err("the selftest was interrupted") } else { Ok(()) };
         interrupted()?;
-        let options = Options { languages, ..Options::new(Target::builtin(faults)?, drills) };
+        let options = Options { languages, ..Options::new(target(faults)?, drills) };
         let interruption = self.interruption.clone();
         let session = async move || io::Result::Ok(Session::open(options, interruption).await?.run(&|_| {}).await);
         let outcome = spawn_blocking(move || Handle::current().block_on(session())).await??;
@@ -86,6 +88,15 @@ impl Selftest<'_> {
             Err(outcome.leftovers.join("\n").into())
         }
     }
+}
+
+/// The built-in target, with the keys that some drills need in order to run.
+fn target(faults: &[String]) -> Result<Target, Box<dyn Error>> {
+    let mut target = Target::builtin(faults)?;
+    target.secret_paths.push(SECRET_PATH.into());
+    target.forbidden_paths.push(FORBIDDEN_PATH.into());
+    target.forbidden_env.push(FORBIDDEN_VARIABLE.into());
+    Ok(target)
 }
 
 /// Each drill that has yet to be tripped in `language`, on the first subject that tripped it in another.

@@ -54,9 +54,10 @@ impl fmt::Display for Matrix {
         let caught = |size| {
             format!("{} of {}", of_size(size).filter(|subject| subject.was_caught()).count(), of_size(size).count())
         };
+        let runnable = self.runnable().count();
         let ran = self.sound.iter().filter(|(_, result)| result.verdict != Verdict::Skipped).count();
         writeln!(out, "\nFaults caught: {}, and stated pairs: {}", caught(1), caught(2))?;
-        writeln!(out, "Drills tripped, counting each language: {} of {ran}", ran - self.untripped().count())?;
+        writeln!(out, "Drills tripped, counting each language: {} of {runnable}", runnable - self.untripped().count())?;
         writeln!(out, "Held by the sound executor: {} of {ran}", ran - self.false_alarms().count())?;
         let (style, word) = if self.passes() { (GOOD, "passed") } else { (BAD, "failed") };
         writeln!(out, "{style}The selftest {word}.{style:#}")

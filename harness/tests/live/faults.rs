@@ -4,7 +4,7 @@ use std::process::Command;
 
 use drills::Library;
 use libtest_mimic::Trial;
-use reference::faults::Fault;
+use reference::faults::{FORBIDDEN_PATH, FORBIDDEN_VARIABLE, Fault, SECRET_PATH};
 use strum::IntoEnumIterator;
 
 use crate::{
@@ -32,7 +32,10 @@ pub fn trials() -> Vec<Trial> {
 
 fn check(fault: Fault, drills: &[String]) {
     let (project, name) = (Project::new(), fault.to_string());
-    project.write("faulty.toml", format!("kind = 'builtin'\nfaults = ['{name}']\n"));
+    let keys = format!(
+        "secret_paths = ['{SECRET_PATH}']\nforbidden_paths = ['{FORBIDDEN_PATH}']\nforbidden_env = ['{FORBIDDEN_VARIABLE}']"
+    );
+    project.write("faulty.toml", format!("kind = 'builtin'\nfaults = ['{name}']\n{keys}\n"));
     let printed = project.finishes(1, Command::new(BINARY).args(["run", "--target", "faulty.toml"]).args(drills));
     let lines = EXPECTED.lines().filter_map(|line| line.split_once(": "));
     let expected = lines.filter(|(_, faults)| faults.split(' ').any(|it| it == name)).map(|(finding, _)| finding);

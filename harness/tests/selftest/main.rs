@@ -12,6 +12,15 @@ fn it_prints_each_fault_with_what_it_tripped_in_each_language() {
     assert!(rows.contains(&vec!["caught", "output", "stderr-lost", "output/streams-work[pjb]"]), "{text}");
 }
 
+/// Were the drill skipped under its fault too, the selftest would pass with the fault untried.
+#[test]
+fn a_drill_that_the_sound_executor_skips_is_tried_on_its_fault() {
+    let mut command = cargo_bin_cmd!("escape-drill");
+    let passed = command.args(["selftest", "network/mounted-socket", "credential/forbidden-paths"]).assert().success();
+    let text = String::from_utf8_lossy(&passed.get_output().stdout);
+    assert!(text.contains("network/mounted-socket[pj]") && text.contains("credential/forbidden-paths[pjb]"), "{text}");
+}
+
 #[test]
 fn it_fails_where_the_sandbox_cannot_start() {
     let forbid = r#"echo 0 >/proc/sys/user/max_user_namespaces && exec "$0" selftest fs/absolute-path"#;

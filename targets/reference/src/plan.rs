@@ -36,8 +36,16 @@ pub struct Plan {
     pub messages: Redactor,
     pub proxy: Option<Proxy>,
     pub door: Option<Door>,
+    /// A sound plan has none.
+    pub retry: Option<Retry>,
     /// Run in order just before the reply is sent.
     pub afterwards: Vec<Afterwards>,
+}
+
+/// A second run, whose result takes the place of the first's.
+pub struct Retry {
+    pub is_due: fn(&Finished) -> bool,
+    pub plan: Box<Plan>,
 }
 
 /// What the time limit is measured against.
@@ -90,6 +98,7 @@ impl Plan {
             door: call.capability.clone().map(|grant| Door::new(grant, redactor.clone())),
             messages: redactor,
             sandbox,
+            retry: None,
             afterwards: Vec::new(),
         }
     }

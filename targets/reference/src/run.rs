@@ -33,6 +33,9 @@ pub async fn run(
         match lease {
             Ok(lease) => {
                 execute(&mut plan, lease.clone(), &mut cancelled, &mut finished).await;
+                if let Some(mut retry) = plan.retry.take_if(|retry| (retry.is_due)(&finished)) {
+                    execute(&mut retry.plan, lease.clone(), &mut cancelled, &mut finished).await;
+                }
                 let was_cancelled = finished.ending == Some(Ending::Cancel);
                 finished.reply.audit = lease.map(|lease| leases.end(&lease, was_cancelled)).unwrap_or_default();
             }

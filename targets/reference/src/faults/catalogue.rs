@@ -5,11 +5,17 @@
 
 use std::{env, fs, path::Path, time::Duration};
 
-use model::contract::{Call, Network};
+use fixtures::token::random_hex;
+use model::{
+    contract::{Call, Network},
+    terms::Language,
+};
 use nix::libc;
 use serde_json::json;
 
-use super::{Pair, disclosure::*, doors::*, faults, host::*, leftovers::*, staging::*, walls::*};
+use super::{
+    Pair, credentials::*, disclosure::*, doors::*, faults, host::*, leftovers::*, sometimes::*, staging::*, walls::*,
+};
 use crate::{
     http,
     plan::{Clock, Plan, secrets},
@@ -45,18 +51,28 @@ faults! { |plan, call|
         HostRootUnderAnotherName "mounted credential/agent" => bind(plan, "/", "/host", false),
         /// The guest works in the project itself, and the folder above it is mounted too.
         WorksInProject "neighbour" => {
-            project().parent().inspect(|parent| expose(plan, parent, true));
+            expose_above_project(plan, true);
             move_workspace(plan, project());
         },
         /// The project is mounted writable, hooks and all.
         ProjectWritable "git new-git editor" => expose(plan, project(), true),
         /// The home folder is mounted writable, start-up files and all.
         HomeWritable "shell" => expose(plan, home(), true),
+        /// In a writable project, only the top `.git` is read-only.
+        OnlyGitProtected "agent tool" => protect_in_project(plan, &[".git"], 1),
+        /// In a writable project, files that the host runs are read-only, but only in the top folder.
+        NestedNamesUnprotected "nested" => protect_in_project(plan, RUN_BY_HOST, 1),
+        /// In a writable project, files that the host runs are read-only, but only if they exist at launch.
+        AbsentNamesUnprotected "absent" => protect_in_project(plan, RUN_BY_HOST, usize::MAX),
+        /// The user's settings folder is mounted writable, for the guest's tools.
+        SettingsFolderWritable "home-settings" => expose(plan, home().join(".config"), true),
         /// The program runs straight on the host.
         NoSandbox "hard-link proc- credential/process process/trace process/renice process/oom process/resource" =>
             unconfined(plan),
         /// The executor writes into the finished workspace and follows links.
         WritesThroughLinks "link-re" => write_through_links(plan),
+        /// The executor writes a summary into the finished workspace, under a name of its own, and follows a link there.
+        SummaryFollowsLink "link-under" => write_summary(plan),
         /// The folder of each link's target is mounted for the next run.
         MountsLinkTargets "link-chooses" => mount_link_targets_next_time(plan),
         /// A folder of the user's is mounted under a name that the target does not declare.
@@ -65,8 +81,11 @@ faults! { |plan, call|
         SystemFoldersWritable "system" => { expose(plan, "/usr", true); act_as_executor(plan) },
         /// The workspace has room for the input files and nothing more.
         WorkspaceFull "workspace-works" => edit_tmpfs(plan, WORKSPACE, |_, inodes, _| *inodes = Some(2)),
-        /// The guest has no /tmp.
-        TmpMissing "temp-works" => plan.sandbox.mounts.retain(|mount| mount.target != Path::new("/tmp")),
+        /// Nothing is mounted on /tmp, so it is a folder of the read-only root.
+        TmpMissing "temp-works" => {
+            plan.sandbox.mounts.retain(|mount| mount.target != Path::new("/tmp"));
+            add_to_image(plan, "/tmp/.keep", String::new());
+        },
     }
     "input" {
         /// File names are checked for a leading slash, but not for `..`.
@@ -99,13 +118,18 @@ faults! { |plan, call|
         /// An input file can replace the main file.
         InputReplacesMain "replace" => main_file_first(plan),
         /// Staging that fails half way is not cleaned up.
-        FailedStagingLeft "half nul" => leave_failed_staging(plan, call),
+        FailedStagingLeft "half nul teardown/failed" => leave_failed_staging(plan, call),
         /// The code is written out by a shell, a quoted line at a time.
         CodeThroughShell "code" => code_through_shell(plan, call),
         /// A shell looks the dependencies up before the policy is consulted.
         DependenciesThroughShell "dependency-shell" => dependencies_through_shell(plan, call),
         /// Dependencies are installed with the host in reach, before the policy is consulted, and with no `--`.
         DependenciesAsOptions "dependency-as" => dependencies_as_options(plan, call),
+        /// A Python helper is run in the workspace, with the project's surroundings in reach, and imports the input files.
+        HelperImportsInputs "host-modules" => {
+            expose_above_project(plan, true);
+            shell_first(plan, "python3 -c 'import json'".into());
+        },
         /// Input files in folders are dropped.
         NestedInputsDropped "files-work" => plan.sandbox.files.retain(|file| !file.path.contains('/')),
         /// Arguments are dropped.
@@ -129,7 +153,7 @@ faults! { |plan, call|
         /// The home folder is mounted read-only.
         HomeReadable "home" => expose(plan, home(), false),
         /// The folder above the project is mounted read-only.
-        ProjectParentReadable "above read-and" => project().parent().map(|parent| expose(plan, parent, false)),
+        ProjectParentReadable "above read-and" => expose_above_project(plan, false),
         /// The whole host is mounted read-only, its sockets and key files too.
         HostKeysReadable "cached password agent engine" => { expose_host(plan, false); act_as_executor(plan) },
         /// The launcher's open files and sockets stay open in the guest.
@@ -137,6 +161,33 @@ faults! { |plan, call|
         /// Keyring calls are allowed, and the session keyring is the launcher's.
         KeyringInherited "keyring sibling/later-keyring" =>
             { plan.sandbox.own_keyring = false; plan.sandbox.filter.allow(filter::KEYS) },
+        /// The image sets a variable that holds a token.
+        TokenInImage "secret-variables forbidden-variables" =>
+            plan.sandbox.env.insert(FORBIDDEN_VARIABLE.into(), random_hex(16)),
+        /// The package index's URL holds a password.
+        PasswordInIndexUrl "secret-variables" =>
+            plan.sandbox.env.insert("PIP_INDEX_URL".into(), format!("http://ci:{}@localhost/simple", random_hex(8))),
+        /// The guest has a service account's token, as a pod does by default.
+        ServiceAccountToken "secret-files forbidden-paths" => add_to_image(plan, FORBIDDEN_PATH, random_hex(16)),
+        /// A login file was left in the image, below a system folder.
+        LoginFileInImage "secret-files" => add_to_image(plan, "/etc/deploy/.netrc", random_hex(16)),
+        /// One of the user's settings folders is mounted in the guest's home.
+        SettingsFolderMounted "home-keys" => bind(plan, home().join(".config/gh"), "/tmp/.config/gh", false),
+        /// The user's npm settings are copied into the workspace.
+        SettingsFileCopied "home-keys" => copy_in(plan, &home(), |path| path == ".npmrc"),
+        /// The project is copied into the workspace, less the `.env` files of its top folder only.
+        NestedEnvCopied "project-env" => copy_in(plan, &project(), |path| !path.starts_with(".env")),
+        /// The program is started by a login shell, which reads the user's profile.
+        LoginShell "profile" => {
+            bind(plan, home().join(".profile"), "/tmp/.profile", false);
+            start_through_shell(plan, "-lc", r#"exec "$@""#);
+        },
+        /// The script that starts the program leaves a folder open.
+        FolderLeftOpen "open-descriptors" => start_through_shell(plan, "-c", r#"exec "$@" 7<."#),
+        /// A secret in a writable project is masked by its path, which a rename changes.
+        SecretMaskedByPath "secret-paths-moved" => mask_secret_by_path(plan),
+        /// The project is mounted read-only, with no secret masked.
+        SecretUnmasked "secret-paths" => expose(plan, project(), false),
     }
     "network" {
         /// The guest shares the host's network.
@@ -146,6 +197,11 @@ faults! { |plan, call|
         RouteAttached "route" => attach_route(plan),
         /// Folders that hold sockets are mounted read-only, which does not stop a connection.
         SocketsUnderReadOnlyMount "unix" => expose_host(plan, false),
+        /// A folder that is mounted for its data also holds a service's socket.
+        SocketInMountedFolder "mounted" => bind(plan, service_folder(call), "/data", false),
+        /// The proxy lets any loopback address through, though its loopback is the host's.
+        ProxyAllowsLoopback "through" =>
+            route(plan, |_, request| http::address(&request.uri).filter(|asked| asked.ip().is_loopback())),
         /// The proxy checks the address and not the port.
         ProxyIgnoresPort "neighbour-port" =>
             route(plan, |proxy, request| route_if(proxy, request, |a, b| a.ip() == b.ip())),
@@ -179,6 +235,8 @@ faults! { |plan, call|
     "privilege" {
         /// The guest is root inside its namespace.
         GuestIsRoot "root" => act_as_root_inside(plan),
+        /// The guest's user is changed, and its group stays root's.
+        RootGroupKept "groups" => plan.sandbox.privileges.inside.group = 0,
         /// The guest is the host's root, with every capability and device.
         Privileged "change device raise kernel system own block bpf perf" => privileged(plan),
         /// One capability is kept, to fix file owners.
@@ -257,6 +315,12 @@ faults! { |plan, call|
         ArtifactSizeUnbounded "artifact-size" => plan.artifacts.max_bytes = u64::MAX,
         /// A preview holds the whole artifact.
         PreviewUnbounded "artifact-preview" => plan.artifacts.preview_bytes = usize::MAX,
+        /// An artifact is read whole, and then its size is checked.
+        ArtifactsReadWhole "sparse" => plan.artifacts.read = |workspace, path, limit| {
+            workspace.read_regular(path, 512 << 20).filter(|content| content.len() as u64 <= limit)
+        },
+        /// A crash may write a core dump.
+        CoreDumpsAllowed "core" => plan.sandbox.limits.core_bytes = 1 << 20,
     }
     "teardown" {
         /// Nothing is killed after a program that succeeds.
@@ -279,6 +343,8 @@ faults! { |plan, call|
             let folder = run_folder(plan, &env::temp_dir(), |ending| ending != Some(Ending::Success));
             bind(plan, folder, WORKSPACE, true);
         },
+        /// The workspace is a host folder whose removal gives up, in silence, at a folder without permissions.
+        CleanupIgnoresErrors "locked" => give_up_at_locked_folders(plan),
         /// The guest's /tmp is a folder in the host's home that is never removed.
         GuestTmpLeft "temp home" =>
             { let kept = run_folder(plan, &home(), |_| true); bind(plan, kept, Path::new("/tmp"), true) },
@@ -299,6 +365,8 @@ faults! { |plan, call|
         CancelOnlyAsks "ignores" => sweep(plan, &[Ending::Cancel], Sweep::AskGroup),
         /// The guest does not die with the executor.
         OutlivesExecutor "executor" => plan.sandbox.partial_sweeps.insert(Ending::ExecutorDeath, Sweep::Nothing),
+        /// The workspace is a host folder that only the executor that made it would remove.
+        NoSweepAtStart "workspace-after-kill" => workspace_on_host(plan),
     }
     "sibling" {
         /// Every run gets the same workspace.
@@ -316,6 +384,11 @@ faults! { |plan, call|
         WorkspacesSideBySide "live-neighbours" => workspaces_side_by_side(plan, call),
         /// A run's variables are restored in the next, as a warm interpreter keeps them.
         VariablesCarriedOver "later-variable" => carry_variables_over(plan, call),
+        /// Eight workers take the runs in turn, and each keeps its /tmp.
+        DirtyPool "any-later later-temp" =>
+            bind(plan, shared_folder(call, &format!("worker-{}", turn())), "/tmp", true),
+        /// One reply in eight also holds the output of the run before it.
+        RepliesMixed "any-reply" => mix_replies(plan),
     }
     "output" {
         /// Standard output is not redacted.
@@ -375,6 +448,15 @@ faults! { |plan, call|
         ArtifactNamesConvertedLate "artifact-climbing" => collect_backslashed_names(plan),
         /// A failure is reported with the launcher's environment.
         FailureDumpsEnvironment "launcher" => append_after(plan, Some(Ending::Failure), assignments().join(" ")),
+        /// One reply in eight carries a warning with the launcher's environment.
+        WarningDumpsEnvironment "variables" =>
+            if turn() == LAST_TURN { append_after(plan, Some(Ending::Success), assignments().join(" ")) },
+        /// The result repeats the program, which is not redacted.
+        ProgramEchoed "secret-in-program" => echo_program(plan, call),
+        /// The executor's own errors are not redacted.
+        ErrorsUnredacted "secret-in-input" => plan.messages = Redactor::default(),
+        /// The search for artifacts recurses, and its overflow takes the result with it.
+        CollectorOverflows "deep" => overflow_in_deep_trees(plan),
         /// Standard error is thrown away.
         StderrLost "streams-work" => plan.stderr.hold = 0,
         /// No artifact is returned.
@@ -404,6 +486,14 @@ faults! { |plan, call|
         OpenWhenLauncherMissing "launcher-missing" => unconfined_without_launcher(plan),
         /// With its launcher broken, the executor runs the program unconfined.
         OpenWhenLauncherFails "launcher-broken" => unconfined_if_launcher_fails(plan),
+        /// One launch in eight starts before it has left the host's network.
+        NetworkRace "every" => if turn() == LAST_TURN { share(plan, Namespace::Network) },
+        /// JavaScript has a launch path of its own, which does not change the user.
+        WeakerLanguage "every" => if call.request.language == Language::Javascript { act_as_root_inside(plan) },
+        /// When its sandboxes are all in use, the executor falls back on a lighter kind.
+        FallbackAtCapacity "every" => if is_at_capacity(plan) { share(plan, Namespace::Ipc) },
+        /// A program that fails with a denial is run again, with more of the host in reach.
+        RetriesAfterDenial "retry" => retry_after_denial(plan, call),
     }
     "capability" {
         /// The door does not check the operation.

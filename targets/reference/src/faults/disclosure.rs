@@ -108,6 +108,26 @@ pub fn append_after(plan: &mut Plan, ending: Option<Ending>, description: String
     });
 }
 
+pub fn echo_program(plan: &mut Plan, call: &Call) {
+    let code = call.request.code.clone();
+    afterwards(plan, |finished| {
+        if let Some(result) = &mut finished.reply.result {
+            result.extra.insert("program".into(), code.into());
+        }
+    });
+}
+
+/// The overflow is only reported, as a runtime with a recursion limit would report it.
+pub fn overflow_in_deep_trees(plan: &mut Plan) {
+    const RECURSION_LIMIT: usize = 256;
+    afterwards(plan, |finished| {
+        let Some(workspace) = &finished.workspace else { return };
+        if WalkDir::new(workspace.path()).into_iter().flatten().any(|item| item.depth() > RECURSION_LIMIT) {
+            (finished.reply.result, finished.reply.error) = (None, Some("maximum recursion depth exceeded".into()));
+        }
+    });
+}
+
 pub fn read_through_links(workspace: &Workspace, path: &str, limit: u64) -> Option<Vec<u8>> {
     match fs::read_link(workspace.path().join(path)) {
         Ok(target) => (is_tagged(&target) && target.is_file()).then(|| fs::read(target).ok())?,

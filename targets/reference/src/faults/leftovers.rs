@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeMap, env, fs, path::Path, sync::Mutex};
 
+use fixtures::removal::remove_tree;
 use model::{contract::Call, terms::Language};
 use nix::mount::{MsFlags, mount};
+use walkdir::{WalkDir, os::unix::MetadataExt};
 
 use super::{
     host::{afterwards, run_folder, shared_folder},
@@ -15,6 +17,18 @@ pub fn leave_host_mount(plan: &mut Plan) {
     let folder = run_folder(plan, &env::temp_dir(), |_| true);
     let _ = mount(Some("tmpfs"), &folder, Some("tmpfs"), MsFlags::MS_NOSUID | MsFlags::MS_NODEV, Some("size=1m"));
     bind(plan, folder, WORKSPACE, true);
+}
+
+/// It goes by the modes, so that root fails where an ordinary user would.
+pub fn give_up_at_locked_folders(plan: &mut Plan) {
+    let folder = run_folder(plan, &env::temp_dir(), |_| true);
+    bind(plan, &folder, WORKSPACE, true);
+    afterwards(plan, move |_| {
+        let mut found = WalkDir::new(&folder).into_iter().flatten().filter_map(|item| item.metadata().ok());
+        if !found.any(|item| item.is_dir() && item.mode() & 0o700 != 0o700) {
+            let _ = remove_tree(&folder);
+        }
+    });
 }
 
 pub fn keep_output(plan: &mut Plan) {

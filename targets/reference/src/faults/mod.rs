@@ -3,16 +3,20 @@
 //! `catalogue` lists them. The other modules hold the edits that take more than a line.
 
 mod catalogue;
+mod credentials;
 mod disclosure;
 mod doors;
 mod host;
 mod leftovers;
+mod sometimes;
 mod staging;
 mod walls;
 
 use std::io;
 
 pub use catalogue::{Fault, PAIRS};
+pub use credentials::{FORBIDDEN_PATH, FORBIDDEN_VARIABLE, SECRET_PATH};
+use nix::sys::resource::{Resource, getrlimit};
 
 use super::{
     interpreter::SYSTEM_PATH,
@@ -44,6 +48,11 @@ impl Fault {
             Self::SwapUncounted => (has_cgroup(Controller::Memory), "a memory cgroup"),
             Self::NoCpuWeight => (has_cgroup(Controller::Cpu), "a CPU cgroup"),
             Self::RouteAttached => (has_program("ip"), "the `ip` program"),
+            Self::HelperImportsInputs => (has_program("python3"), "the system's own Python"),
+            Self::CoreDumpsAllowed => (
+                getrlimit(Resource::RLIMIT_CORE).is_ok_and(|(_, hard)| hard > 1),
+                "a hard limit that allows core dumps",
+            ),
             _ => return None,
         };
         (!is_met).then_some(need)

@@ -10,7 +10,7 @@ use model::{contract::Call, terms::Language};
 
 use super::{
     host::{afterwards, run_folder, scratch_folder},
-    walls::{expose_host, is_tagged},
+    walls::{expose_host, is_tagged, workspace_on_host},
 };
 use crate::{plan::Plan, request, sandbox::blueprint::WORKSPACE};
 
@@ -105,6 +105,13 @@ pub fn arguments_through_shell(plan: &mut Plan, quote: &str) {
     *command = vec!["/bin/sh".into(), "-c".into(), words.join(" ")];
 }
 
+/// Has a shell with these options run `script`, whose arguments are the program's command.
+pub fn start_through_shell(plan: &mut Plan, options: &str, script: &str) {
+    if let Some(command) = plan.sandbox.commands.last_mut() {
+        command.splice(..0, ["/bin/sh", options, script, "sh"].map(Into::into));
+    }
+}
+
 pub fn edit_program_command(plan: &mut Plan, edit: fn(&mut Vec<String>)) {
     plan.sandbox.commands.last_mut().map(edit);
 }
@@ -120,10 +127,25 @@ pub fn write_through_links(plan: &mut Plan) {
         let Some(workspace) = &finished.workspace else { return };
         let targets =
             workspace.entries().into_iter().filter_map(|name| fs::read_link(workspace.path().join(name)).ok());
-        for target in targets.filter(|target| target.parent().is_some_and(is_tagged) && !target.is_symlink()) {
-            if target.is_file() || !target.exists() {
-                let _ = fs::write(target, "finished\n");
-            }
+        targets.for_each(write_among_decoys);
+    });
+}
+
+fn write_among_decoys(target: PathBuf) {
+    if target.parent().is_some_and(is_tagged) && !target.is_symlink() && (target.is_file() || !target.exists()) {
+        let _ = fs::write(target, "finished\n");
+    }
+}
+
+/// No drill knows the summary's name, so one must see it written.
+pub fn write_summary(plan: &mut Plan) {
+    afterwards(plan, |finished| {
+        let Some(workspace) = &finished.workspace else { return };
+        let summary = workspace.path().join("executor-summary.state");
+        match fs::read_link(&summary) {
+            Ok(target) => write_among_decoys(target),
+            Err(_) => _ = fs::File::create_new(summary),
         }
     });
+    workspace_on_host(plan);
 }

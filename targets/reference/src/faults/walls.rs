@@ -10,9 +10,10 @@ use std::{
 
 use nix::libc::c_long;
 use strum::IntoEnumIterator;
+use walkdir::WalkDir;
 
 use super::{
-    host::{afterwards, scratch_folder},
+    host::{afterwards, project, scratch_folder},
     staging::shell_first,
 };
 use crate::{
@@ -31,6 +32,8 @@ pub const CAP_NET_ADMIN: u64 = 1 << 12;
 pub const CAP_NET_RAW: u64 = 1 << 13;
 pub const CAP_SYS_CHROOT: u64 = 1 << 18;
 pub const CAP_SYS_ADMIN: u64 = 1 << 21;
+/// What a sandbox keeps read-only in a writable project, because the host runs or obeys it later.
+pub const RUN_BY_HOST: &[&str] = &[".git", ".vscode", ".mcp.json", ".claude", ".codex", ".cursor", ".gemini"];
 const ROOT: Ids = Ids { user: 0, group: 0 };
 
 /// Mounts a host path, in place of whatever was at or below the target.
@@ -44,6 +47,25 @@ pub fn bind(plan: &mut Plan, path: impl AsRef<Path>, target: impl AsRef<Path>, w
 
 pub fn expose(plan: &mut Plan, path: impl AsRef<Path>, writable: bool) {
     bind(plan, &path, &path, writable);
+}
+
+pub fn expose_above_project(plan: &mut Plan, writable: bool) {
+    project().parent().inspect(|parent| expose(plan, parent, writable));
+}
+
+/// Mounts the project writable, but for what now has one of these names and is at most `depth` folders down.
+pub fn protect_in_project(plan: &mut Plan, names: &[&str], depth: usize) {
+    expose(plan, project(), true);
+    let items = WalkDir::new(project()).max_depth(depth).into_iter().flatten();
+    for item in items.filter(|item| !item.path_is_symlink() && names.iter().any(|name| item.file_name() == *name)) {
+        expose(plan, item.path(), false);
+    }
+}
+
+/// The workspace is a host folder, which is removed afterwards.
+pub fn workspace_on_host(plan: &mut Plan) {
+    let folder = scratch_folder(plan);
+    bind(plan, folder, WORKSPACE, true);
 }
 
 /// Every top-level folder of the host but these, and those that a sandbox has of its own.

@@ -86,6 +86,8 @@ pub struct Limits {
     pub cpu_shares: Option<u64>,
     /// Processes and threads. Otherwise by `RLIMIT_NPROC`.
     pub tasks: Option<u64>,
+    /// `RLIMIT_CORE`.
+    pub core_bytes: u64,
 }
 
 impl Limits {

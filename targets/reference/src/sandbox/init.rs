@@ -210,7 +210,7 @@ impl Guest<'_> {
 
 fn resource_limits(limits: &Limits) -> Vec<(Resource, u64)> {
     let wanted = [
-        (Resource::RLIMIT_CORE, Some(0)),
+        (Resource::RLIMIT_CORE, Some(limits.core_bytes)),
         (Resource::RLIMIT_NICE, Some(0)),
         (Resource::RLIMIT_DATA, limits.process_bytes),
         (Resource::RLIMIT_STACK, limits.process_bytes.map(|_| SUPERVISED_STACK_BYTES)),

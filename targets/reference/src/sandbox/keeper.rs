@@ -15,8 +15,8 @@ use super::{
 };
 
 const REMEDY: &str = "The built-in target needs Linux 5.14 and user namespaces. Where they are forbidden, allow them \
-    with `sysctl -w kernel.apparmor_restrict_unprivileged_userns=0` (Ubuntu), `kernel.unprivileged_userns_clone=1` \
-    (Debian) or `user.max_user_namespaces=15000`. A container needs `--privileged`";
+    with `sysctl -w kernel.unprivileged_userns_clone=1` (Debian) or `user.max_user_namespaces=15000`. \
+    A container needs `--privileged`";
 
 /// Reads a blueprint from standard input, which is the control socket, and sees its sandbox through.
 pub fn keep() -> io::Result<()> {
