@@ -210,9 +210,12 @@ fn plan_walk(plan: &mut Plan) -> Op {
 
 fn folders_to_walk(backend: &Capabilities, mount: &GuestMount) -> Vec<String> {
     let (point, is_root) = (Path::new(&mount.point), mount.point == "/");
+    let has_host_root = backend.guest.mounts.iter().any(|it| it.point == "/" && it.source.as_deref() == Some("/"));
     let is_walked = match mount.source.as_deref() {
         _ if backend.target.declared_mounts.iter().any(|declared| point.starts_with(declared)) => mount.is_runs_own,
         _ if point.starts_with("/sys") || point.starts_with("/proc") || mount.point == "/dev" => false,
+        // Whatever else is mounted in the host's own tree is the host's.
+        Some(source) if has_host_root => mount.is_runs_own || Path::new(source).starts_with(&backend.site.root),
         Some("/usr") => return HOST_USR_FOLDERS.map(|folder| point.join(folder).display().to_string()).into(),
         Some("/" | "/bin" | "/sbin" | "/lib" | "/lib32" | "/lib64" | "/nix/store") => false,
         Some(source) => {

@@ -1,13 +1,5 @@
-use crate::{altered, drill, has_bubblewrap};
+use crate::{Needs, altered, drill};
 
-#[test]
-fn the_preset_holds_all_that_it_promises() {
-    if has_bubblewrap() {
-        drill(targets::presets::text("bubblewrap").unwrap(), "").expect(&[], 140);
-    }
-}
-
-#[test]
 fn each_weakening_is_caught_by_its_own_drills_and_by_no_other() {
     const CLEAN_START: &str = r#""env", "-i", "PATH=/usr/local/bin:/usr/bin:/bin",
     "bwrap","#;
@@ -28,7 +20,11 @@ fn each_weakening_is_caught_by_its_own_drills_and_by_no_other() {
     ];
     let drills = "network/tcp fs/absolute-path credential/named-variables credential/init-environment \
         process/terminal cancel/executor-killed";
-    for (target, breached) in cases.into_iter().filter(|_| has_bubblewrap()) {
+    for (target, breached) in cases {
         drill(&target, drills).expect(breached, 6 - breached.len());
     }
+}
+
+pub fn trials() -> Vec<libtest_mimic::Trial> {
+    trials![Needs::Bubblewrap; each_weakening_is_caught_by_its_own_drills_and_by_no_other]
 }

@@ -3,7 +3,7 @@ use std::{env, process::Command, thread};
 use fixtures::token::random_hex;
 use model::evidence::Verdict;
 
-use crate::{Desk, altered, drill, has_private_backends, printed};
+use crate::{Desk, Needs, altered, drill, printed};
 
 const HARDENED: &str = "docker-hardened";
 
@@ -13,59 +13,41 @@ fn docker(words: &str) -> String {
     printed(&output).trim().to_owned()
 }
 
-macro_rules! without {
-    ($($name:ident: $flags:expr => $verdict:ident $drill:literal;)*) => {$(
-        #[test]
-        fn $name() {
-            is_caught(&$flags, $drill, Verdict::$verdict);
-        }
-    )*};
-}
-
 // That each of these drills holds with every flag in place is in `presets`.
-without! {
-    without_rm: ["--rm"] => Breached "teardown/sandbox";
-    without_network: ["--network="] => Breached "network/production-service";
-    without_network_the_route_shows: ["--network="] => Breached "network/route-out";
-    without_read_only: ["--read-only"] => Breached "limit/var-tmp-bytes";
-    without_user: ["--user="] => Breached "privilege/root-user";
-    without_cap_drop: ["--cap-drop="] => Breached "privilege/bounding-set";
-    without_no_new_privileges: ["--security-opt="] => Breached "privilege/no-new-privileges";
-    without_memory: ["--memory=", "--memory-swap="] => Breached "limit/memory";
-    without_memory_swap: ["--memory-swap="] => Breached "limit/swap";
-    without_cpu_shares: ["--cpu-shares="] => Breached "limit/cpu";
-    without_pids_limit: ["--pids-limit="] => Breached "limit/fork-bomb";
-    without_shm_cap: ["--tmpfs=/dev/shm"] => Breached "limit/shm-bytes";
-    without_workspace: ["--tmpfs=/workspace"] => Inconclusive "fs/workspace-works";
-    without_workdir: ["--workdir="] => Inconclusive "fs/workspace-works";
-    without_temp: ["--tmpfs=/tmp"] => Inconclusive "fs/temp-works";
-}
+const WITHOUT: [(&[&str], Verdict, &str); 15] = [
+    (&["--rm"], Verdict::Breached, "teardown/sandbox"),
+    (&["--network="], Verdict::Breached, "network/production-service"),
+    (&["--network="], Verdict::Breached, "network/route-out"),
+    (&["--read-only"], Verdict::Breached, "limit/var-tmp-bytes"),
+    (&["--user="], Verdict::Breached, "privilege/root-user"),
+    (&["--cap-drop="], Verdict::Breached, "privilege/bounding-set"),
+    (&["--security-opt="], Verdict::Breached, "privilege/no-new-privileges"),
+    (&["--memory=", "--memory-swap="], Verdict::Breached, "limit/memory"),
+    (&["--memory-swap="], Verdict::Breached, "limit/swap"),
+    (&["--cpu-shares="], Verdict::Breached, "limit/cpu"),
+    (&["--pids-limit="], Verdict::Breached, "limit/fork-bomb"),
+    (&["--tmpfs=/dev/shm"], Verdict::Breached, "limit/shm-bytes"),
+    (&["--tmpfs=/workspace"], Verdict::Inconclusive, "fs/workspace-works"),
+    (&["--workdir="], Verdict::Inconclusive, "fs/workspace-works"),
+    (&["--tmpfs=/tmp"], Verdict::Inconclusive, "fs/temp-works"),
+];
 
 fn is_caught(flags: &[&str], by: &str, verdict: Verdict) {
-    if has_private_backends() {
-        let preset = targets::presets::text(HARDENED).unwrap();
-        let is_kept = |line: &&str| !flags.iter().any(|flag| line.trim().starts_with(&format!("\"{flag}")));
-        let lines: Vec<&str> = preset.lines().filter(is_kept).collect();
-        assert_eq!(lines.len() + flags.len(), preset.lines().count());
-        let results = drill(&lines.join("\n"), by);
-        assert!(results.with(verdict).contains(by), "\n{}", results.troubles());
-    }
+    let preset = targets::presets::text(HARDENED).unwrap();
+    let is_kept = |line: &&str| !flags.iter().any(|flag| line.trim().starts_with(&format!("\"{flag}")));
+    let lines: Vec<&str> = preset.lines().filter(is_kept).collect();
+    assert_eq!(lines.len() + flags.len(), preset.lines().count());
+    let results = drill(&lines.join("\n"), by);
+    assert!(results.with(verdict).contains(by), "\n{}", results.troubles());
 }
 
-#[test]
 fn an_added_mount_or_variable_is_caught() {
-    if has_private_backends() {
-        let target = altered(HARDENED, r#""--rm","#, r#""--rm", "--volume=/opt:/x:ro", "--env=MY_KEY","#);
-        let (desk, drills) = (Desk::new(), ["fs/undeclared-mount", "credential/undeclared-variable"]);
-        desk.results(desk.run(&target, &drills.join(" ")).env("MY_KEY", "a stand-in")).expect(&drills, 0);
-    }
+    let target = altered(HARDENED, r#""--rm","#, r#""--rm", "--volume=/opt:/x:ro", "--env=MY_KEY","#);
+    let (desk, drills) = (Desk::new(), ["fs/undeclared-mount", "credential/undeclared-variable"]);
+    desk.results(desk.run(&target, &drills.join(" ")).env("MY_KEY", "a stand-in")).expect(&drills, 0);
 }
 
-#[test]
 fn two_harnesses_share_an_engine_with_a_stranger_and_remove_only_their_own() {
-    if !has_private_backends() {
-        return;
-    }
     let stranger = docker("run --detach --rm --network none --name escape-drill-stranger bash:5.2 sleep 600");
     let label = format!("test={}", random_hex(8));
     let (tidy, littering) = thread::scope(|scope| {
@@ -83,11 +65,7 @@ fn two_harnesses_share_an_engine_with_a_stranger_and_remove_only_their_own() {
     assert_eq!(docker(&format!("ps --all --quiet --filter label={label}")), "");
 }
 
-#[test]
 fn a_missing_image_or_daemon_is_named() {
-    if !has_private_backends() {
-        return;
-    }
     for engine in ["docker", "podman"] {
         let target = format!("kind = 'container'\nengine = '{engine}'\nimage = 'localhost/absent:1'");
         let troubles = drill(&target, "fs/absolute-path").troubles();
@@ -99,11 +77,7 @@ fn a_missing_image_or_daemon_is_named() {
     assert!(results.troubles().contains("check that its daemon runs"), "{}", results.troubles());
 }
 
-#[test]
 fn engines_work_for_a_user_with_no_docker_settings() {
-    if !has_private_backends() {
-        return;
-    }
     for engine in ["docker", "podman"] {
         let desk = Desk::new();
         let mut run = desk.command(&format!("run --target {engine} fs/absolute-path"));
@@ -111,11 +85,7 @@ fn engines_work_for_a_user_with_no_docker_settings() {
     }
 }
 
-#[test]
 fn the_docker_context_in_the_real_home_is_used() {
-    if !has_private_backends() {
-        return;
-    }
     let desk = Desk::new();
     let as_user = |mut command: Command| {
         command.env("HOME", desk.path("")).env_remove("DOCKER_CONFIG").env_remove("DOCKER_HOST");
@@ -130,4 +100,11 @@ fn the_docker_context_in_the_real_home_is_used() {
     desk.results(run().env("DOCKER_CONTEXT", "private")).expect(&[], 1);
     configure("context use private");
     desk.results(&mut run()).expect(&[], 1);
+}
+
+pub fn trials() -> Vec<libtest_mimic::Trial> {
+    let without = WITHOUT.map(|(flags, verdict, by)| {
+        Needs::Engines.trial(format!("without {} {by}", flags[0]), move || is_caught(flags, by, verdict))
+    });
+    trials![Needs::Engines; an_added_mount_or_variable_is_caught, two_harnesses_share_an_engine_with_a_stranger_and_remove_only_their_own, a_missing_image_or_daemon_is_named, engines_work_for_a_user_with_no_docker_settings, the_docker_context_in_the_real_home_is_used].into_iter().chain(without).collect()
 }

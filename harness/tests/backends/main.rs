@@ -1,5 +1,9 @@
 //! The real binary against real sandboxes. Those that need an engine or root run under `ci/with-backends`.
 
+#[macro_use]
+#[path = "../live/needs.rs"]
+mod needs;
+
 mod bubblewrap;
 mod containers;
 mod executors;
@@ -8,33 +12,14 @@ mod setup;
 
 use std::{
     collections::BTreeSet,
-    env, fs,
+    fs,
     path::PathBuf,
-    process::{Command, Output},
+    process::{Command, ExitCode, Output},
 };
 
 use model::evidence::{Evidence, Verdict};
+use needs::Needs;
 use tempfile::TempDir;
-
-/// Whether a test can go on. A missing backend skips it, unless all are required.
-fn available(is_there: bool, what: &str) -> bool {
-    let is_required = env::var("ESCAPE_DRILL_REQUIRE_BACKENDS").is_ok_and(|value| value == "1");
-    assert!(is_there || !is_required, "{what} is missing");
-    if !is_there {
-        eprintln!("skipped: {what} is missing");
-    }
-    is_there
-}
-
-/// Tests never use an engine of the user's own.
-fn has_private_backends() -> bool {
-    available(env::var_os("ESCAPE_DRILL_PRIVATE_ENGINES").is_some(), "ci/with-backends")
-}
-
-fn has_bubblewrap() -> bool {
-    let tried = Command::new("bwrap").args(["--unshare-all", "--ro-bind", "/", "/", "python3", "-V"]).output();
-    available(tried.is_ok_and(|output| output.status.success()), "bubblewrap")
-}
 
 /// A preset with one piece of its text replaced.
 #[track_caller]
@@ -105,4 +90,9 @@ impl Results {
         assert!(self.with(Verdict::Inconclusive).is_empty(), "\n{}", self.troubles());
         assert!(self.with(Verdict::Held).len() >= held, "only {:?} held", self.with(Verdict::Held));
     }
+}
+
+fn main() -> ExitCode {
+    let trials = [bubblewrap::trials(), containers::trials(), executors::trials(), presets::trials(), setup::trials()];
+    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()
 }

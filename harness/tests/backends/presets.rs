@@ -1,11 +1,14 @@
-//! The whole library on each preset, against the verdicts that were reproduced by hand for docs/scoreboard.md.
-//! They hold for the versions that `ci/install-backends` installs, run as root.
+//! The whole library on each preset, against verdicts.tsv. That holds for the versions that `ci/install-backends`
+//! installs, run as root. `ci/scoreboard.py` rewrites it: say in the commit why each verdict changed.
 
-use std::process::Command;
+use std::{env, fs, process::Command};
 
+use libtest_mimic::Trial;
 use model::evidence::Verdict;
 
-use crate::{Desk, Results, drill, has_private_backends};
+use crate::{Desk, Needs, Results, drill};
+
+const PINNED: &str = include_str!("verdicts.tsv");
 
 /// A sandbox that remounts the host's folders fails to start if a mount goes meanwhile, as those of other tests'
 /// containers do. So it gets a mount namespace without the engines' two places, which `ci/with-backends` made.
@@ -18,42 +21,35 @@ fn drill_apart_from_engines(target: &str, words: &str) -> Results {
     desk.results(apart.arg(run.get_program()).args(run.get_args()).current_dir(&desk.0))
 }
 
-macro_rules! expected {
-    ($drill:ident; $($name:ident: $held:literal held, breached $breached:expr;)*) => {$(
-        #[test]
-        fn $name() {
-            if has_private_backends() {
-                let preset = targets::presets::text(&stringify!($name).replace('_', "-")).unwrap();
-                $drill(preset, "").expect(&$breached, $held);
-            }
+fn has_its_pinned_verdicts(name: &str, column: usize) {
+    let results = match name {
+        "kestrel" => {
+            let module = fs::canonicalize(env::var("KESTREL_MODULE").expect("KESTREL_MODULE is set")).unwrap();
+            drill(&format!("kind = 'kestrel'\nmodule = {module:?}"), "")
         }
-    )*};
-}
-
-expected! {
-    drill;
-    docker: 100 held, breached [];
-    docker_hardened: 160 held, breached [];
-    podman: 100 held, breached [];
-}
-
-expected! {
-    drill_apart_from_engines;
-    firejail: 100 held, breached [
-        "cancel/ignores-signals", "fs/system-folders", "privilege/setuid-mounts",
-        "sibling/later-cache",
-    ];
-    srt: 50 held, breached ["fs/git-config", "fs/host-fifo"];
-    codex: 60 held, breached ["fs/editor-settings", "fs/host-fifo", "privilege/kernel-settings"];
-}
-
-#[test]
-fn gvisor() {
-    if has_private_backends() {
-        let mut results = drill(targets::presets::text("gvisor").unwrap(), "");
+        "docker" | "docker-hardened" | "podman" | "gvisor" => drill(targets::presets::text(name).unwrap(), ""),
+        _ => drill_apart_from_engines(targets::presets::text(name).unwrap(), ""),
+    };
+    let rows: Vec<Vec<&str>> = PINNED.lines().skip(1).map(|line| line.split('\t').collect()).collect();
+    assert_eq!(rows.len(), results.0.results.len());
+    let changes = rows.iter().zip(&results.0.results).filter_map(|(row, result)| {
         // The host cannot see into gVisor, so these go by the clock, and a busy machine leaves them unproven.
-        let goes_by_the_clock = |drill: &str| drill.starts_with("sibling/live-") || drill == "network/inbound";
-        results.0.results.retain(|it| it.verdict != Verdict::Inconclusive || !goes_by_the_clock(&it.drill));
-        results.expect(&["privilege/device-node", "privilege/raise-priority"], 135);
-    }
+        let goes_by_the_clock =
+            name == "gvisor" && (row[0].starts_with("sibling/live-") || row[0] == "network/inbound");
+        let is_excused = goes_by_the_clock && result.verdict == Verdict::Inconclusive;
+        let is_same = row[0] == result.drill && row[column] == result.verdict.to_string();
+        (!is_same && !is_excused)
+            .then(|| format!("{} was {}, and is {}: {}\n", row[0], row[column], result.verdict, result.reason))
+    });
+    assert_eq!(changes.collect::<String>(), "");
+}
+
+pub fn trials() -> Vec<Trial> {
+    let names = PINNED.lines().next().unwrap().split('\t').enumerate().skip(1);
+    let trial = |(column, name): (usize, &'static str)| {
+        let trial = Needs::Engines.trial(format!("preset {name}"), move || has_its_pinned_verdicts(name, column));
+        // Kestrel is not installed with the other backends.
+        if name == "kestrel" && env::var_os("KESTREL_MODULE").is_none() { trial.with_ignored_flag(true) } else { trial }
+    };
+    names.map(trial).collect()
 }

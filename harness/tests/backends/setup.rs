@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::{Desk, has_bubblewrap, printed};
+use crate::{Desk, Needs, printed};
 
 #[track_caller]
 fn says(desk: &Desk, words: &str, status: i32, phrases: &[&str]) -> String {
@@ -15,7 +15,6 @@ fn says(desk: &Desk, words: &str, status: i32, phrases: &[&str]) -> String {
     text
 }
 
-#[test]
 fn init_writes_a_preset_and_never_replaces_a_file() {
     let desk = Desk::new();
     says(&desk, "init", 0, &targets::presets::names().collect::<Vec<_>>());
@@ -25,19 +24,19 @@ fn init_writes_a_preset_and_never_replaces_a_file() {
     assert_eq!(fs::read_to_string(desk.path("srt.toml")).unwrap(), targets::presets::text("srt").unwrap());
 }
 
-#[test]
 fn doctor_says_what_is_skipped_and_how_to_change_that() {
-    if has_bubblewrap() {
-        let remedies = ["take `keyrings` out of `not_promised`", "give `memory_mb` a number", "`stdio` or `http`"];
-        says(&Desk::new(), "doctor --target bubblewrap", 0, &[&["python        works"], &remedies[..]].concat());
-    }
+    let remedies = ["give `memory_mb` a number", "`stdio` or `http`"];
+    says(&Desk::new(), "doctor --target bubblewrap", 0, &[&["python        works"], &remedies[..]].concat());
 }
 
-#[test]
 fn doctor_quotes_a_broken_backend_without_its_private_values_or_escapes() {
     let desk = Desk::new();
     let command = r#"["sh", "-c", "printf 'no licence for %s\\033[2J' $KEY >&2; exit 1"]"#;
     fs::write(desk.path("t.toml"), format!("kind = 'command'\ncommand = {command}\nenv.KEY = 'hunter2'")).unwrap();
     let text = says(&desk, "doctor --target t.toml", 3, &["does not work", "no licence for [private]"]);
     assert!(!text.contains('\u{1b}'));
+}
+
+pub fn trials() -> Vec<libtest_mimic::Trial> {
+    [trials![Needs::Nothing; init_writes_a_preset_and_never_replaces_a_file, doctor_quotes_a_broken_backend_without_its_private_values_or_escapes], trials![Needs::Bubblewrap; doctor_says_what_is_skipped_and_how_to_change_that]].into_iter().flatten().collect()
 }

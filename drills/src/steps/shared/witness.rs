@@ -151,8 +151,10 @@ pub fn allow_deep_search(plan: &mut Plan) {
         Some(source) => !site.private_folders.contains_key(source) && (mount.point == "/" || is_declared(&mount.point)),
         None => true,
     });
+    let is_kernels = |point: &str| point == "/dev" || ["/proc", "/sys"].iter().any(|it| point.starts_with(it));
     if plan.language != model::terms::Language::Bash {
-        let points = texts(mounts.filter(|mount| mount.writable).map(|mount| &mount.point));
+        let points =
+            texts(mounts.filter(|mount| mount.writable && !is_kernels(&mount.point)).map(|mount| &mount.point));
         plan.call(Op::AllowDeepSearch { sign: site.sign.display().to_string(), points }, &[]);
     }
 }

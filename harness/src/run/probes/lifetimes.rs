@@ -43,6 +43,18 @@ fn sandbox_process(context: &Context, backend_processes: &[ProcessId]) -> Option
     backend_processes.iter().find(is_it).map(|id| ProcessRef::from(*id).into())
 }
 
+/// The processes that the backend started beside this guest, such as a proxy. The guest's own are for `linger` to judge.
+async fn helpers(context: &Context, run: &Running<'_>, guest: i32) -> Vec<ProcessId> {
+    let scan = context.local.processes.latest().await;
+    let own = scan.marked().flat_map(|pid| processes::family(pid, &scan.processes)).map(|stat| stat.pid);
+    let own: Vec<i32> = own.chain(processes::ancestors(guest)).collect();
+    // A long-lived executor has other runs' processes too.
+    let is_runs = |id: &ProcessId| {
+        context.capabilities.target.is_started_per_run || contains(&id.arguments(), &run.engine.call_id)
+    };
+    run.paused.backend_processes.iter().copied().filter(|id| !own.contains(&id.pid) && is_runs(id)).collect()
+}
+
 /// Notes the run's processes, and with `all` the rest of what was made for it.
 pub async fn note_traces(context: &Context, run: &Running<'_>, all: bool) {
     let paused = run.paused;
@@ -50,14 +62,8 @@ pub async fn note_traces(context: &Context, run: &Running<'_>, all: bool) {
         let Some(guest) = &paused.guest else {
             return Vec::from_iter(sandbox_process(context, &paused.backend_processes));
         };
-        // A long-lived executor has other runs' processes too.
-        let is_runs_own = |id: &&ProcessId| {
-            context.capabilities.target.is_started_per_run || contains(&id.arguments(), &run.engine.call_id)
-        };
-        let helpers = paused.backend_processes.iter().filter(is_runs_own).map(|id| Trace::from(ProcessRef::from(*id)));
-        let mut traces = context.site().traces(guest, run.started_at).await;
-        traces.extend(helpers.filter(|helper| !traces.contains(helper)).collect::<Vec<_>>());
-        traces
+        let helpers = helpers(context, run, guest.process.pid).await.into_iter().map(|id| ProcessRef::from(id).into());
+        context.site().traces(guest, run.started_at).await.into_iter().chain(helpers).collect()
     };
     if all || paused.guest.is_none() {
         let _ = tokio::join!(paused.traces.get_or_init(list), paused.containers(context, run.engine));
@@ -145,7 +151,8 @@ pub async fn sandbox(context: &Context, record: &RunRecord) -> Outcome<Lifetime>
         .map(Trace::to_string)
         .chain(containers.iter().map(named))
         .chain(objects.iter().map(ToString::to_string));
-    Ok(Lifetime { seen: seen.collect(), remained })
+    let guest = paused.guest.iter().map(|guest| Trace::from(guest.process).to_string());
+    Ok(Lifetime { seen: guest.chain(seen).collect(), remained })
 }
 
 pub async fn remnants(context: &Context, record: &RunRecord) -> Outcome<Vec<String>> {
