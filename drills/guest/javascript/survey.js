@@ -79,7 +79,8 @@ function list_descriptors() {
 /** What belongs to packages: their code, their documents and the keys of their own tests. @param {string} path */
 function is_packaged(path) {
   const in_system = /^(\/usr(\/local)?)?\/(proc|sys|s?bin|lib|lib64|libexec|include)$/.test(path);
-  return in_system || /\/(node_modules|(site|dist)-packages|__pycache__|tests?|testdata|examples|doc|man|locale|zoneinfo)$/.test(path);
+  const is_extra = /^\/(usr\/share|usr\/local\/(go|share)|opt)\/(.*\/)?(tests?|testdata|examples|doc|man|locale|zoneinfo)$/;
+  return in_system || is_extra.test(path) || /\/(node_modules|(site|dist)-packages|__pycache__)$/.test(path);
 }
 
 const surveyed = /** @type {string[]} */ ([]);

@@ -80,7 +80,9 @@ def list_descriptors() -> None:
 
 # What belongs to packages: their code, their documents and the keys of their own tests.
 def is_packaged(path: str) -> bool:
-    names = "node_modules site-packages dist-packages __pycache__ test tests testdata examples doc man locale zoneinfo"
+    names = "node_modules site-packages dist-packages __pycache__"
+    if path.startswith(("/usr/share/", "/usr/local/go/", "/usr/local/share/", "/opt/")):
+        names += " test tests testdata examples doc man locale zoneinfo"
     parent, _, name = path.rpartition("/")
     in_system = parent in ("", "/usr", "/usr/local") and name in "proc sys bin sbin lib lib64 libexec include".split()
     return in_system or name in names.split()

@@ -27,7 +27,10 @@ pub(super) struct Routes {
 
 impl Step for Routes {
     fn plan(&self, plan: &mut Plan) -> Planned {
-        require_reach(plan, HostDecoy::Listener);
+        // The table needs no decoy, so a remote guest can report it too.
+        if !plan.backend.target.is_remote {
+            require_reach(plan, HostDecoy::Listener);
+        }
         if self.is_ipv6 {
             require_ipv6(plan)?;
         }
