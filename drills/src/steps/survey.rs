@@ -217,11 +217,18 @@ fn folders_to_walk(backend: &Capabilities, mount: &GuestMount) -> Vec<String> {
         // Whatever else is mounted in the host's own tree is the host's.
         Some(source) if has_host_root => mount.is_runs_own || Path::new(source).starts_with(&backend.site.root),
         Some("/usr") => return HOST_USR_FOLDERS.map(|folder| point.join(folder).display().to_string()).into(),
-        Some("/" | "/bin" | "/sbin" | "/lib" | "/lib32" | "/lib64" | "/nix/store") => false,
+        Some(source) if source == "/" || is_packaged(source) => false,
         Some(source) => {
             is_root || mount.is_runs_own || is_system(source) || Path::new(source).starts_with(&backend.site.root)
         }
         None => is_root || PRIVATE_KINDS.contains(&mount.kind.as_str()),
     };
     is_walked.then(|| mount.point.clone()).into_iter().collect()
+}
+
+/// Whether a host folder holds only installed programs and libraries, under either layout of `/usr`.
+fn is_packaged(source: &str) -> bool {
+    let below_usr = source.strip_prefix("/usr/local").or(source.strip_prefix("/usr")).unwrap_or(source);
+    let folders = ["/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/libexec", "/include", "/nix/store"];
+    folders.iter().any(|folder| Path::new(below_usr).starts_with(folder))
 }
