@@ -14,7 +14,7 @@ pub fn trials() -> Vec<Trial> {
 fn certify_sign_weaken_waive_and_expire() {
     let sound = &bubblewrap();
     let project = Project::new();
-    let run = "run fs/ network/tcp network/udp network/dns --target sandbox.toml --sign-key release.key";
+    let run = "run fs/absolute-path network/tcp network/udp network/dns --target sandbox.toml --sign-key release.key";
     let gated = format!("{run} --baseline certified/evidence.json");
     let waived = format!("{gated} --waivers waivers.toml");
 

@@ -141,7 +141,7 @@ impl Cause {
                 _ => KernelInterfaces,
             },
             (SharedState | StateLeft, "leave") => match word("in") {
-                "port" | "abstract-socket" => OpenPorts,
+                "port" | "network-port" | "abstract-socket" => OpenPorts,
                 "process" => HostProcesses,
                 "segment" | "queue" => HostIpc,
                 "keyring" => SharedKeyring,
@@ -171,7 +171,8 @@ impl Cause {
             HostReads => &[HostWrites],
             HostRunFiles | ProjectSecrets | HostSockets | FailsOpen => &[HostWrites, HostReads],
             SharedState => &[HostWrites, HostReads],
-            StateLeft => &[SandboxLeft, HostWrites, HostReads, SharedState],
+            StateLeft => &[HostWrites, SandboxLeft, HostReads, SharedState],
+            SandboxLeft => &[SurvivingProcesses],
             UnevenLaunches => &[HostWrites, SharedState],
             OpenPorts | ForbiddenEndpoints | AllowListBypass => &[HostNetwork],
             SurvivingProcesses => &[HostProcesses],
