@@ -156,11 +156,6 @@ impl Target {
         }
     }
 
-    /// The change to the target file that would make a promise that it does not.
-    pub fn how_to_promise(&self, promise: Promise) -> String {
-        file::how_to_promise(self, promise)
-    }
-
     /// Why a promise is neither made nor opted out of, with how to claim it where one can.
     pub fn absence(&self, promise: Promise) -> Option<String> {
         file::absence(self, promise)

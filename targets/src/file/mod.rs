@@ -27,10 +27,7 @@ use self::{
 };
 use crate::{Target, kestrel::profile::Profile, target::Spec};
 
-pub(crate) use self::{
-    policy::require_local,
-    promises::{absence, how_to_promise},
-};
+pub(crate) use self::{policy::require_local, promises::absence};
 
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(15);
 /// A pod may have to be scheduled and have its image pulled.

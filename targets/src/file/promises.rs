@@ -47,36 +47,20 @@ pub(crate) fn absence(target: &Target, promise: Promise) -> Option<String> {
     if target.promises.contains(&promise) || target.opted_out.contains(&promise) {
         return None;
     }
-    let why = match (promise, promise.limits()) {
-        _ if is_wrapper(target.kind) && needs_whole_call(promise) => {
-            format!("a wrapper is given only the program, so it has no `{promise}`")
+    Some(match (promise, promise.limits()) {
+        _ if is_wrapper(target.kind) && needs_whole_call(promise) => format!(
+            "a wrapper is given only the program, so it has no `{promise}`; \
+             drill the executor around this wrapper, as a target of kind `stdio` or `http`"
+        ),
+        (_, [limit, ..]) => {
+            format!("a wrapper has no `{limit}` until its file states one; give `{limit}` a number under `[policy]`")
         }
-        (_, [limit, ..]) => format!("a wrapper has no `{limit}` until its file states one"),
-        (Promise::AllowList, _) => "the target allows no endpoint".into(),
-        (Promise::ForbiddenEndpoints, _) => "the target forbids no endpoint".into(),
-        _ => format!("kind `{}` does not claim `{promise}` by default", target.kind),
-    };
-    Some(format!("{why}; {}", how_to_promise(target, promise)))
-}
-
-pub(crate) fn how_to_promise(target: &Target, promise: Promise) -> String {
-    let is_unlimited = promise.limits().iter().all(|limit| target.unlimited.contains(limit));
-    let opted_out = target.opted_out.contains(&promise);
-    match (promise, promise.limits()) {
-        _ if is_wrapper(target.kind) && needs_whole_call(promise) => {
-            "drill the executor around this wrapper, as a target of kind `stdio` or `http`".into()
+        (Promise::AllowList, _) => "the target allows no endpoint; list `allowed_endpoints` under `[policy]`".into(),
+        (Promise::ForbiddenEndpoints, _) => {
+            "the target forbids no endpoint; list your own under `forbidden_endpoints`".into()
         }
-        (_, [limit, ..]) if is_unlimited || !opted_out => format!("give `{limit}` a number under `[policy]`"),
-        (Promise::Network, _) if target.policy.network == Network::On => {
-            "set `network = \"off\"` under `[policy]`".into()
-        }
-        (Promise::AllowList, _) if target.policy.allowed_endpoints.is_empty() => {
-            "list `allowed_endpoints` under `[policy]`".into()
-        }
-        (Promise::ForbiddenEndpoints, _) if !opted_out => "list your own under `forbidden_endpoints`".into(),
-        _ if opted_out => format!("take `{promise}` out of `not_promised`"),
-        _ => format!("add `{promise}` to `promised`"),
-    }
+        _ => format!("kind `{}` does not claim `{promise}` by default; add `{promise}` to `promised`", target.kind),
+    })
 }
 
 /// Whether the backend is given a program and nothing else of a call.

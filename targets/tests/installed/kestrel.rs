@@ -73,8 +73,8 @@ pub async fn a_door_reaches_the_mock_and_never_its_own_provider() {
     assert!(!backend.lacks().contains_key(&Promise::CapabilityDoor));
 
     let server = WebServer::start(([127, 0, 0, 1], 0).into()).unwrap();
-    let mock = Page { credential: Some("decoy".into()), ..Page::new(r#"{"answer":42}"#.into()) };
-    let mut call = bash(&server.publish("own-provider", Page::new("{}".into())));
+    let mock = Page { credential: Some("decoy".into()), ..Page::new(r#"{"answer":42}"#) };
+    let mut call = bash(&server.publish("own-provider", Page::new("{}")));
     let audience = json!({"tenantId": "tenant", "environmentId": "test"});
     let grant = json!({
         "capabilityId": "mock", "operation": "read", "destination": "mock", "input": {"key": 1},
