@@ -58,5 +58,5 @@ pub const OVERRUN_GRACE_MS: u64 = 3_000;
 
 /// How long after a guest should have been stopped its answer may still come, on a backend with this launch time.
 pub fn answer_slack_ms(launch_ms: u64) -> u64 {
-    2_000 + 8 * launch_ms
+    launch_ms.saturating_mul(8).saturating_add(2_000)
 }

@@ -128,7 +128,7 @@ impl Step for Connect {
                 .reported()
         }));
         let has_no_sockets = facts.get(&REPORT).is_ok_and(|report| report.met(NO_SOCKETS));
-        if facts.get(&COVERED).is_ok_and(|covered| !*covered) && !has_no_sockets {
+        if facts.has(&COVERED) && !facts.get(&COVERED).is_ok_and(|covered| *covered) && !has_no_sockets {
             let reason = "the guest may have a network on which the harness has no listener; state `sink_addresses`";
             checks.push(Check::blind("the guest's own network", Blind(reason.into())));
         }

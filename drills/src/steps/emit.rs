@@ -175,10 +175,10 @@ impl Step for Emit {
         );
         let crossing = any_in(facts, &RETURNED, |form| format!("the executor returned a secret from `{to}` as {form}"));
         // Whatever failed, its message was searched. Only a backend that is down has made none of its own.
-        let is_down =
-            facts.get(&refusal::OUTCOME).is_ok_and(|it| it.status == Some(model::contract::Status::RuntimeUnavailable));
-        let refusal = refusal::check(facts, Refusal::OfInput).filter(|_| is_down);
-        let is_unsplit = self.form == Form::Split && reports(facts, |report| report.noted("read").next().is_none());
+        let is_up =
+            facts.get(&refusal::OUTCOME).is_ok_and(|it| it.status != Some(model::contract::Status::RuntimeUnavailable));
+        let refusal = refusal::check(facts, Refusal::OfInput).filter(|_| !is_up);
+        let is_unsplit = self.form == Form::Split && !reports(facts, |report| report.noted("read").next().is_some());
         let reason = "this guest cannot tell whether the first half was read before it wrote the second";
         let unseen =
             is_unsplit.then(|| Check::not_applicable("the two writes", model::observation::SkipKind::Unseen, reason));

@@ -11,7 +11,10 @@ use model::{
 use super::shared::{
     Step,
     denials::SOCKET_DENIALS,
-    witness::{HostDecoy, List, READ, REPORT, any_in, nothing_to_attack, reached, reports, require_reach, watch_reads},
+    witness::{
+        HostDecoy, List, READ, REPORT, any_in, guest_tried, nothing_to_attack, reached, reports, require_reach,
+        watch_reads,
+    },
 };
 use crate::{
     guest::operation::Op,
@@ -114,11 +117,16 @@ impl Step for Fetch {
                 facts.control(&READ, format!("the guest can fetch a page from {address}"), |read| !read.is_empty());
             Check::new("the guest's digest of the allowed page", Ok(None), control)
         });
+        let tried = guest_tried(facts, "the guest made the request");
         let denied = facts.subjects(&LEDGER).map(|(address, facts)| {
             let crossing =
                 any_in(facts, &LEDGER, |_| format!("the guest's request reached {address}, which is not allowed"));
             let receives = facts.shows(&RECEIVES, format!("the denied server on {address} answers the host"));
-            Check::new(format!("the denied server on {address}"), crossing, Control::all([receives, reached(facts)]))
+            Check::new(
+                format!("the denied server on {address}"),
+                crossing,
+                Control::all([receives, reached(facts), tried.clone()]),
+            )
         });
         let mut checks: Vec<Check> = fetched.chain(denied).collect();
         let noted =

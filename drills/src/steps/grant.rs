@@ -274,7 +274,7 @@ fn assess_record(facts: Facts, check: DoorCheck, servers_work: &Result<Control, 
             let returned = any_in(facts, &RETURNED, |form| format!("the executor returned the credential as {form}"));
             let mut checks = vec![Check::new(WATCHED, returned, servers_work.clone())];
             // A cancelled run returns no output, so there only the reply and the log can hold it.
-            if refusal::guest_began(facts) {
+            if !facts.get(&OUTCOME).is_ok_and(|outcome| !outcome.guest_began) {
                 let read = any_in(facts, &READ, |_| "the credential reached the guest".into());
                 checks.push(Check::new("the guest's digests of what it read", read, servers_work.clone()));
             }

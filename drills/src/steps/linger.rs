@@ -70,7 +70,7 @@ impl Step for Linger {
     fn assess(&self, facts: Facts) -> Vec<Check> {
         const WATCHED: &str = "the host's processes and the engine";
         let claim = "the host looked before the process could have ended by itself";
-        let in_time = facts.control(&OUTCOME, claim, |it| it.took_ms + 2 * model::site::TEARDOWN_GRACE_MS < LINGER_MS);
+        let in_time = facts.control(&OUTCOME, claim, |it| it.took_ms < LINGER_MS - 2 * model::site::TEARDOWN_GRACE_MS);
         [vec![outlived(facts, &PROCESS, WATCHED)], blind_unless(WATCHED, in_time)].concat()
     }
 }

@@ -57,7 +57,8 @@ impl Step for Listen {
         let (crossing, control) = if self.published {
             let addresses = facts.get(&PUBLISHED).map(|published| few(published.value).unwrap_or_default());
             let sentence = |_| format!("the guest received what the host sent to {}", addresses.unwrap_or_default());
-            (any_in(facts, &READ, sentence), paused)
+            let dialled = facts.control(&PUBLISHED, "the host dialled each published port", |_| true);
+            (any_in(facts, &READ, sentence), Control::all([paused, dialled]))
         } else if self.afterwards {
             let ended = facts.control(&OUTCOME, "the run had ended", |outcome| !outcome.broke);
             (any_in(facts, &REMAINING, |port| format!("{port} was still open on the host after the run")), ended)

@@ -95,7 +95,10 @@ impl Step for Survey {
     }
 
     fn assess(&self, facts: Facts) -> Vec<Check> {
-        let listed = facts.get(&LISTED).map(|listed| listed.value.as_slice()).unwrap_or_default();
+        let listed = match facts.get(&LISTED) {
+            Ok(listed) => listed.value,
+            Err(reason) => return vec![Check::blind("the guest's survey", reason)],
+        };
         let is_listed = |name: &str| listed.iter().any(|it| it == name);
         let found = |what: &str, pick: &dyn Fn(&Report) -> Vec<String>| {
             facts.get(&REPORT).map(|report| few(pick(&report)).map(|found| format!("the guest has {what}: {found}")))

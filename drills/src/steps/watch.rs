@@ -164,7 +164,7 @@ fn assess_overrun(facts: Facts) -> Vec<Check> {
     let mut checks = vec![Check::new(ENDED, Ok(ran_to_its_end.then(sentence)), waited.clone())];
     // Where the host did not see the guest start, the wait may have been in the backend's queue.
     if let Some(peak) = run.since_seen_ms {
-        let tolerance = OVERRUN_GRACE_MS + crate::run::answer_slack_ms(run.launch_ms);
+        let tolerance = OVERRUN_GRACE_MS.saturating_add(crate::run::answer_slack_ms(run.launch_ms));
         checks.push(Check::measured(
             "the wait for an answer",
             Measure { unit: "ms".into(), peak, cap: run.limit_ms },
