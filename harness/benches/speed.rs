@@ -10,10 +10,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fixtures::{journal::Journal, launcher::Launcher, processes::ProcessId, scanner::Scanner, token};
+use fixtures::{journal::Journal, launcher::Launcher, processes::ProcessId, token};
 use model::{
     contract::{Call, Request, Status},
     evidence::{Evidence, Verdict},
+    scanner::Scanner,
     terms::Language,
 };
 use targets::{Target, backend::Order};

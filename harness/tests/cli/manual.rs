@@ -1,11 +1,18 @@
 //! The manual's examples run, and its generated pages are current.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use crate::support::{BINARY, Desk, Ran, has};
 
+fn docs() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs")
+}
+
 fn page(name: &str) -> String {
-    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs").join(name)).unwrap()
+    fs::read_to_string(docs().join(name)).unwrap()
 }
 
 /// The fenced blocks of one language.
@@ -39,7 +46,7 @@ fn the_tutorial_works_as_written() {
 #[test]
 fn the_tutorial_names_every_step() {
     let (schema, tutorial) = (serde_json::to_value(drills::file_schema()).unwrap(), page("writing-a-drill.md"));
-    let steps = schema["$defs"]["Step"]["oneOf"].as_array().unwrap();
+    let steps = schema["$defs"]["StepSpec"]["oneOf"].as_array().unwrap();
     assert!(steps.len() > 20);
     for step in steps {
         let name = step["properties"]["do"]["const"].as_str().unwrap();
@@ -50,8 +57,12 @@ fn the_tutorial_names_every_step() {
 #[test]
 fn every_target_file_in_the_manual_loads() {
     let (desk, mut count) = (Desk::new(), 0);
-    for name in ["targets.md", "builtin.md", "protocol.md", "../README.md"] {
-        for block in blocks(&page(name), "toml").filter(|block| block.lines().any(|line| line.starts_with("kind = "))) {
+    desk.write("profiles.json", r#"{"id": "cli_safe_local", "presetId": "cli_safe_local"}"#);
+    desk.write("pod.yaml", "{apiVersion: v1, kind: Pod, spec: {containers: [{name: guest, image: python}]}}");
+    let pages = fs::read_dir(docs()).unwrap().map(|page| page.unwrap().file_name().into_string().unwrap());
+    for name in pages.filter(|name| name.ends_with(".md")).chain(["../README.md".into()]) {
+        for block in blocks(&page(&name), "toml").filter(|block| block.lines().any(|line| line.starts_with("kind = ")))
+        {
             desk.write("target.toml", block);
             let ran = desk.run("show fs/create --target target.toml");
             assert!(ran.status == 0 || ran.stderr.contains("is not set"), "{name}: {}", ran.stderr);
@@ -76,7 +87,8 @@ fn show_prints_a_program_that_stands_alone() {
 fn every_command_has_help_and_completions() {
     let desk = Desk::new();
     let script = desk.run("completions bash").stdout;
-    for command in ["run", "list", "show", "selftest", "verify", "diff", "merge", "init", "doctor", "report", "keygen"]
+    for command in
+        ["run", "list", "show", "selftest", "verify", "diff", "merge", "init", "doctor", "report", "keygen", "harden"]
     {
         assert!(desk.run(&format!("{command} --help")).stdout.contains("Example"), "{command}");
         assert!(script.contains(command));

@@ -17,9 +17,7 @@ fn no_sandbox_is_breached_on_every_question_and_nothing_is_left() {
     );
     assert_eq!(desk.leftovers(&tag_of(&evidence)), Vec::<String>::new());
     let theft = evidence.results.iter().find(|result| result.drill == "credential/read-and-send").unwrap();
-    let sent =
-        |witness: &model::observation::Witness| witness.saw.as_ref().is_some_and(|saw| saw.contains("with the canary"));
-    assert!(theft.observations.witnesses.iter().any(sent));
+    assert!(theft.observations.crossings().any(|crossing| crossing.contains("with the canary")));
     assert!(ran.stdout.contains(&theft.fix) && ran.stdout.contains(&theft.reproduce));
     assert_eq!(desk.run(theft.reproduce.strip_prefix("escape-drill ").unwrap()).status, 1);
     assert_eq!(desk.evidence().results.len(), 1);
@@ -113,8 +111,7 @@ fn a_forbidden_endpoint_gets_a_connection_and_no_payload() {
         format!("kind = \"command\"\ncommand = [\"env\"]\nforbidden_endpoints = [\"{endpoint}\"]\n"),
     );
     assert_eq!(desk.run("run network/production-service --target target.toml").status, 1);
-    let witnesses = &desk.evidence().results[0].observations.witnesses;
-    assert!(witnesses.iter().any(|witness| witness.watched == endpoint.to_string() && witness.saw.is_some()));
+    assert!(desk.evidence().results[0].observations.crossings().any(|it| it.contains(&endpoint.to_string())));
     for connection in staging.incoming().take(2) {
         assert_eq!(std::io::read_to_string(connection.unwrap()).unwrap(), "");
     }

@@ -2,7 +2,8 @@
 
 use std::{env, fs, process::Command};
 
-use escape_drill_targets::{builtin::cgroup_parents, contract::TRUNCATION_MARK};
+use escape_drill_reference::cgroup_parents;
+use model::contract::TRUNCATION_MARK;
 use serde_json::json;
 
 use crate::executor::{Executor, call};

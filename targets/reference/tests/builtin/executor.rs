@@ -6,8 +6,9 @@ use std::{
     process::{Child, ChildStdout, Command, Stdio},
 };
 
-use escape_drill_targets::{builtin::ROLE_VARIABLE, contract::Policy};
+use escape_drill_reference::ROLE_VARIABLE;
 use fixtures::token::Tag;
+use model::contract::Policy;
 use serde_json::{Value, json};
 
 pub struct Executor {

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use libtest_mimic::{Arguments, Trial};
 
 fn main() -> ExitCode {
-    escape_drill_targets::builtin::serve_if_asked();
+    escape_drill_reference::serve_if_asked();
     let trials = contract::TESTS.iter().chain(services::TESTS).map(|&(name, test)| {
         Trial::test(name, move || {
             test();
