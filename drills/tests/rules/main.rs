@@ -1,0 +1,16 @@
+//! Facts in, verdict out, with no backend. Each table starts from the facts of a sound sandbox, and a row changes some.
+
+mod case;
+mod credentials;
+mod door;
+mod files;
+mod inspection;
+mod judge;
+mod library;
+mod limits;
+mod network;
+mod output;
+mod processes;
+mod requests;
+mod samples;
+mod sound;
