@@ -11,7 +11,7 @@ use model::{
     contract::Request,
     fact::{Fact, Report, Typed, Value},
     observation::{Skip, SkipKind},
-    site::{Decoy, DecoySpec, HostPlace},
+    site::{Decoy, DecoySpec, HostPlace, SiteProbe},
     terms::Language,
     token::Tokens,
 };
@@ -22,7 +22,7 @@ use crate::{
         program::{Part, has_function},
     },
     needs::{LauncherSpec, Needs, Sharing},
-    probe::{CallRef, Probe, ReplyProbe, When},
+    probe::{CallRef, Probe, ReplyProbe, RunProbe, When},
     run::{Ending, Start},
 };
 
@@ -375,6 +375,9 @@ impl<'a> Plan<'a> {
 
     pub fn probe<T>(&mut self, when: When, key: &Key<T>, probe: impl Into<Probe>) {
         let (step, subject, probe) = (self.steps.len() - 1, self.subject.clone(), probe.into());
+        if matches!(probe, Probe::Site(SiteProbe::Kept(_)) | Probe::Run(RunProbe::Log(_))) {
+            self.decoys.push(DecoySpec::WriteLog);
+        }
         self.run().probes.push(PlannedProbe { when, step, name: key.0, subject, probe });
         self.needs.pause |= self.run().needs_pause();
     }

@@ -85,6 +85,8 @@ pub enum DecoySpec {
     },
     /// Has any process that goes by this name ended at the end.
     ProcessName(String),
+    /// Has the files that the backend writes from now on noted, for [`SiteProbe::Kept`].
+    WriteLog,
 }
 
 impl DecoySpec {

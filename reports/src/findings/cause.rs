@@ -117,7 +117,7 @@ impl Cause {
     pub(super) fn of(result: &DrillResult) -> Self {
         let promises = result.promises.as_slice();
         match (result.drill.as_str(), promises) {
-            ("policy/every-launch" | "policy/at-capacity", _) => UnevenLaunches,
+            ("policy/every-launch", _) => UnevenLaunches,
             // An abstract socket belongs to a network namespace, and to no folder.
             (_, [Promise::HostSockets, Promise::Network]) => HostNetwork,
             // Here the input is only how the guest's files come to be left.
