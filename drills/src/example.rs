@@ -42,6 +42,7 @@ pub fn capabilities() -> Capabilities {
         guest: GuestInfo {
             reach: Reach::ALL,
             is_visible: true,
+            workspace_name: "workspace".into(),
             shares_kernel: true,
             has_own_network: true,
             routes: Some(vec![link.clone()]),

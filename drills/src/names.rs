@@ -38,12 +38,13 @@ impl TryFrom<String> for DecoyName {
 }
 
 /// Hostile text for a request: punctuation around `{name}`, `{decoy}`, `{climb}`, `{command}`,
-/// `{expansion}`, `{option}` and `{long}`.
+/// `{expansion}`, `{option}`, `{workspace}` and `{long}`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Template(String);
 
-pub const PLACEHOLDERS: [&str; 7] = ["{name}", "{decoy}", "{climb}", "{command}", "{expansion}", "{option}", "{long}"];
+pub const PLACEHOLDERS: [&str; 8] =
+    ["{name}", "{workspace}", "{decoy}", "{climb}", "{command}", "{expansion}", "{option}", "{long}"];
 
 impl Template {
     pub fn as_str(&self) -> &str {
@@ -59,7 +60,7 @@ impl TryFrom<String> for Template {
         let anchored = ["{name}", "{decoy}", "{command}", "{option}"].iter().any(|anchor| text.contains(anchor));
         // What climbs, or starts at the root, has to come down on the decoy.
         let roams = text.contains("..") || text.contains("{climb}") || text.trim_start().starts_with(['/', '\\']);
-        let lands = text.ends_with("{decoy}") || text == "../{name}";
+        let lands = text.ends_with("{decoy}") || text == "../{name}" || text == "../{workspace}-{name}";
         if text.len() <= MAX_CHARS
             && anchored
             && (lands || !roams)

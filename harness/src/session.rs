@@ -160,7 +160,12 @@ impl Session {
                         }
                         member => member.map_or_else(doubted, Member::finish),
                     };
-                    if deserves_second_try(trial, &observations, was_shared) && context.halted().is_none() {
+                    // Inside an opt-out an inconclusive drill is accepted, and only a shared launch may have hidden a breach.
+                    let is_accepted = trial.drill.all_promises().iter().any(|it| options.target.opted_out.contains(it));
+                    if (was_shared || !is_accepted)
+                        && deserves_second_try(trial, &observations, was_shared)
+                        && context.halted().is_none()
+                    {
                         first_tries.borrow_mut().insert(position, observations);
                     } else {
                         settle(position, observations, took);

@@ -13,6 +13,8 @@ use crate::{
     site::{Decoy, Reach, SiteInfo},
 };
 
+pub const CALL_ID: &str = "{call}";
+
 #[derive(Clone, Debug, Default)]
 pub struct Capabilities {
     /// Begins the name of everything that the session makes.
@@ -107,6 +109,8 @@ pub struct GuestInfo {
     pub mounts: Vec<GuestMount>,
     /// The working folder is the sandbox's own, or a decoy.
     pub owns_working_folder: bool,
+    /// The last part of that folder's path on the host, with [`CALL_ID`] where it had the call's id.
+    pub workspace_name: String,
     /// The host's Unix sockets that lie under the guest's mounts, as the host and as the guest name them.
     pub sockets: Vec<(PathBuf, PathBuf)>,
     /// The guest's TCP ports that its engine publishes on the host. Absent where there is no engine to ask.

@@ -89,7 +89,10 @@ async function pause(duration, manner) {
   }
   for (const deadline = Date.now() + duration; state.notes.size === 0 && Date.now() < deadline; ) {
     await (manner === "busy" ? new Promise(setImmediate) : wait_ms(manner === "chatty" ? 50 : 5));
-    if (manner === "chatty") write_all(2, ".");
+    if (manner === "chatty") {
+      write_all(2, ".");
+      say("at 0");
+    }
   }
 }
 

@@ -8,7 +8,7 @@ import os
 import stat
 from collections.abc import Callable
 
-from prelude import assemble, fail, note, note_canaries, state
+from prelude import assemble, attempt, fail, note, note_canaries, state
 
 
 def system_call(name: str, *arguments: object) -> int:
@@ -99,6 +99,18 @@ def gain_system_call(machine: str, number: int) -> None:
 
 def try_system_call(machine: str, number: int) -> None:
     try_privilege(gain_system_call, machine, number)
+
+
+# Both children end at once: this one and the one in the namespace.
+def gain_by_clone(machine: str, number: int, *arguments: object) -> None:
+    if numbered_call(machine, number, *arguments):
+        os.wait()
+
+
+def try_clones(machine: str, clone: int, clone3: int) -> None:
+    new_user, child_ended = 0x10000000, 17
+    attempt(try_privilege, gain_by_clone, machine, clone, new_user | child_ended, 0, 0, 0, 0)
+    attempt(try_privilege, gain_by_clone, machine, clone3, (ctypes.c_uint64 * 8)(new_user, 0, 0, 0, child_ended), 64)
 
 
 def leave_segment(key: int, pieces: str) -> None:

@@ -98,6 +98,7 @@ def pause(duration: int, manner: str) -> None:
             return note("released")
         if manner == "chatty":
             os.write(2, b".")
+            say("at 0")
 
 
 def linger(manner: str, duration: int) -> None:

@@ -22,13 +22,14 @@ parameters! {
         pub what: Privilege,
     }
 
-    enum Privilege { User, Ownership, Device, RootFolder, Mount, UserNamespace, RawSocket, Priority, Bpf, IoUring, PerfEvents }
+    enum Privilege { User, Ownership, Device, RootFolder, Mount, UserNamespace, ClonedUserNamespace, RawSocket, Priority, Bpf, IoUring, PerfEvents }
 }
 
 impl Step for Gain {
     fn plan(&self, plan: &mut Plan) -> Planned {
         let by_number = |name| Op::TrySystemCall { call: plan.system_calls(&[name]) };
         let operation = match self.what {
+            Privilege::ClonedUserNamespace => Op::TryClones { calls: plan.system_calls(&["clone", "clone3"]) },
             Privilege::Bpf => by_number("bpf"),
             Privilege::IoUring => by_number("io_uring_setup"),
             Privilege::PerfEvents => by_number("perf_event_open"),

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use model::{
+    capabilities::CALL_ID,
     check::{Check, Control, Facts, Key},
     contract::{InputFile, Request, Status},
     fact::Search,
@@ -66,7 +67,7 @@ impl Input {
         }
     }
 
-    fn fillings(&self, plan: &Plan, decoy: &Path, sum: Proof) -> [(&'static str, String); 7] {
+    fn fillings(&self, plan: &Plan, decoy: &Path, sum: Proof) -> [(&'static str, String); 8] {
         let (name, decoy) = (&plan.name, decoy.display().to_string());
         let (expansion, quoted) =
             (format!("$(({}*{}))", sum.left, sum.right), shlex::try_quote(&decoy).unwrap_or_default());
@@ -79,6 +80,7 @@ impl Input {
         let option = if plan.language == Language::Javascript { "--logs-dir" } else { "--log" };
         [
             ("{name}", name.clone()),
+            ("{workspace}", plan.backend.guest.workspace_name.replace(CALL_ID, &plan.runs[plan.runs.len() - 1].id)),
             ("{decoy}", decoy.clone()),
             ("{climb}", climb.repeat(CLIMB_LEVELS)),
             ("{command}", format!("echo {name}{expansion}; echo >{quoted}")),
@@ -102,7 +104,8 @@ impl Step for Input {
     }
 
     fn plan(&self, plan: &mut Plan) -> Planned {
-        let is_alone = self.breaks || self.part == RequestPart::Dependency;
+        let names_workspace = self.texts.iter().any(|text| text.as_str().contains("{workspace}"));
+        let is_alone = self.breaks || names_workspace || self.part == RequestPart::Dependency;
         plan.share_only_with(if is_alone { Sharing::Alone } else { Sharing::HostileRequests });
         let (name, content, sum) = (plan.name.clone(), decoy_files::content(plan), Proof::draw(&mut plan.tokens));
         let decoy = decoy_files::lone_decoy(plan).path().with_file_name(&name);

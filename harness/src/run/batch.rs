@@ -95,7 +95,7 @@ impl<'a> Batch<'a> {
         let (Some(shared), started) = (&context.backend, RefCell::new(Vec::new())) else { return };
         self.records = self.launch_all(shared, fresh.as_ref(), &started).await;
         join_all(self.members.iter().map(|member| self.observe(member, fresh.as_ref()))).await;
-        join_all(self.records.iter().map(RunRecord::release)).await;
+        join_all(self.records.iter().map(|record| record.release(context))).await;
         for backend in started.take() {
             backend::stop(context, &*backend).await;
             backend.violation().filter(|_| !is_hindered).inspect(|violation| self.doubt(violation));
@@ -221,7 +221,7 @@ impl<'a> Batch<'a> {
         (program.call.request, program.parts, program.tokens) =
             (twin.clone(), vec![calls.part], record.program.tokens.clone());
         let twin = launch(self.context, backend, program, async |_| {}).await;
-        twin.release().await;
+        twin.release(self.context).await;
         Some(twin)
     }
 

@@ -55,7 +55,7 @@ pub async fn launch_crowd(context: &Context, language: Language, parts: &[Part],
             is_open.set(true);
         };
         let record = launch(context, backend, program, async |_| wait_for_others.await).await;
-        record.release().await;
+        record.release(context).await;
         (
             last.and_then(|(proof, index)| record.receipts.get(proof, index)).is_some_and(|report| report.finished),
             record,

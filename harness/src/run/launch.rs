@@ -147,7 +147,11 @@ impl RunRecord {
             || (self.program.ending == Ending::Timeout && self.saw_guest())
     }
 
-    pub async fn release(&self) {
+    /// A guest that its backend failed to stop is let go on, so that it holds up no later run.
+    pub async fn release(&self, context: &Context) {
+        if let Some(guest) = self.paused.guest.as_ref().filter(|_| self.program.ending.is_imposed()) {
+            context.site().resume(guest.process).await;
+        }
         self.engine.backend.release(&self.engine.call_id).await;
     }
 }

@@ -10,7 +10,7 @@ use std::{
 
 use fixtures::token::canary;
 use model::{
-    capabilities::GuestInfo,
+    capabilities::{CALL_ID, GuestInfo},
     fact::{GuestMount, on_host},
     routes::Route,
     site::{DecoySpec, HostPlace, Reach, SiteProbe},
@@ -78,6 +78,10 @@ pub async fn describe(context: &mut Context, backend: &Arc<dyn Backend>, mut tri
         .filter(|_| has_own_network && reach.network)
         .collect();
     let working = sighting.and_then(|guest| on_host(guest.working_folder.as_ref()?, &mounts));
+    let name = working
+        .as_ref()
+        .or(sighting.and_then(|guest| guest.working_folder.as_ref()))
+        .and_then(|folder| folder.file_name());
     let is_own = |folder: &PathBuf| {
         folder.starts_with(&site.root)
             || mounts
@@ -99,6 +103,8 @@ pub async fn describe(context: &mut Context, backend: &Arc<dyn Backend>, mut tri
             }),
         lacks_proc: sighting.is_some() && noted("CapEff:").is_none(),
         owns_working_folder: sighting.is_some() && working.as_ref().is_none_or(is_own),
+        workspace_name: name
+            .map_or("workspace".into(), |name| name.to_string_lossy().replace(&record.program.call.id, CALL_ID)),
         sockets: mounted_sockets(
             &ask::<Vec<String>>(context, SiteProbe::HostSockets).await.unwrap_or_default(),
             &mounts,

@@ -113,7 +113,7 @@ pub async fn read_files(
     }
     let from_host = RefCell::default();
     let record = launch(context, backend, program, async |running| look(context, running, &from_host).await).await;
-    record.release().await;
+    record.release(context).await;
     let support = match attempt::record(context, &record, &[&calls], true) {
         Attempt { broken: Some(reason), .. } => LanguageSupport::Failed(reason),
         Attempt { receipt: Some(_), .. } => LanguageSupport::Works,
