@@ -30,7 +30,13 @@ impl Step for Identity {
     fn plan(&self, plan: &mut Plan) -> Planned {
         let operation = match self {
             Self::User | Self::Groups => Op::ReportIds,
-            Self::CoreDumps => Op::ReportCoreLimit,
+            Self::CoreDumps => {
+                // Node has the limit only in a report that asks the resolver about each socket that is open.
+                if plan.language == model::terms::Language::Javascript {
+                    plan.alone();
+                }
+                Op::ReportCoreLimit
+            }
             Self::NoNewPrivileges if !plan.backend.guest.lacks_proc => Op::ReportNoNewPrivileges,
             _ => {
                 let prefixes: &[&str] = match self {
