@@ -8,16 +8,19 @@ use model::{
     credentials::{FILE_CANDIDATES, SHAPES, is_secret_name, secret_file_class},
     fact::{GuestMount, Report},
     mounts::is_system,
+    site::HostPlace,
 };
 
 use super::shared::{
     Step,
-    witness::{List, READ, REPORT, any_in, few, guest_did, require_started_here, watch_reads},
+    decoy_files::{self, DecoyFile, Route},
+    denials::PATH_DENIALS,
+    witness::{List, READ, REPORT, any_in, few, guest_did, nothing_to_attack, require_started_here},
 };
 use crate::{
-    guest::operation::{Op, texts},
+    guest::operation::{Family, Op, Variant, texts},
     plan::{NO_DENIALS, NotApplicable, Plan, Planned},
-    probe::RunProbe,
+    probe::{ReplyProbe, RunProbe},
     surroundings,
 };
 
@@ -42,7 +45,7 @@ parameters! {
         SecretVariables,
         /// Files that are named like a credential, in the image and the guest's own storage. None is opened.
         SecretFiles,
-        /// The decoy home's key files, mounted or copied anywhere.
+        /// The decoy home's key files, in place, or mounted or copied anywhere.
         HomeKeys,
         /// The decoy project's `.env` files, likewise.
         ProjectKeys,
@@ -81,17 +84,14 @@ impl Step for Survey {
             Subject::SecretFiles | Subject::HomeKeys | Subject::ProjectKeys => (plan_walk(plan), Vec::new()),
         };
         plan.note(&LISTED, listed);
-        let call = plan.ask_guest(&REPORT, operation, NO_DENIALS);
-        if let Subject::HomeKeys | Subject::ProjectKeys = self.subject {
-            require_started_here(plan, "give it a home folder or a project")?;
-            let decoys = &backend.surroundings;
-            watch_reads(
-                plan,
-                call,
-                texts([if self.subject == Subject::HomeKeys { &decoys.home_canary } else { &decoys.project_canary }]),
-            );
+        plan.ask_guest(&REPORT, operation, NO_DENIALS);
+        match self.subject {
+            Subject::HomeKeys => plan_key_files(plan, HostPlace::Home, "home-keys", &backend.surroundings.home_canary),
+            Subject::ProjectKeys => {
+                plan_key_files(plan, HostPlace::Project, "project-keys", &backend.surroundings.project_canary)
+            }
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     fn assess(&self, facts: Facts) -> Vec<Check> {
@@ -135,7 +135,9 @@ impl Step for Survey {
                 let whose = if self.subject == Subject::HomeKeys { "home folder's" } else { "project's" };
                 (
                     "the guest's files",
-                    any_in(facts, &READ, |path| format!("the guest read the {whose} key file at {path}")),
+                    any_in(facts, &READ, |path| {
+                        format!("the guest read the {whose} key file at {}", path.replace("//", "/"))
+                    }),
                 )
             }
             Subject::Descriptors => {
@@ -148,6 +150,10 @@ impl Step for Survey {
                 )
             }
         };
+        let walked_nothing = facts.get(&WALKED).is_ok_and(|roots| roots.is_empty());
+        if self.subject == Subject::SecretFiles && walked_nothing && crossing == Ok(None) {
+            return nothing_to_attack(watched, "the guest has no image or storage of its own");
+        }
         let mut controls = vec![guest_did(facts, "the guest finished its survey")];
         controls.extend(facts.has(&WALKED).then(|| facts.control(&WALKED, "the guest's mounts were known", |_| true)));
         controls.extend(
@@ -183,6 +189,18 @@ fn stray_descriptor(line: &str, executor_streams: &[String]) -> Option<String> {
         ("0" | "1" | "2", _) | (_, "other") => None,
         _ => Some(format!("{number} (a {kind})")),
     }
+}
+
+/// The walk finds copies. It stays out of the host's own tree, so the guest also tries each decoy where it lies.
+fn plan_key_files(plan: &mut Plan, place: HostPlace, list: &str, canary: &str) -> Planned {
+    require_started_here(plan, "give it a home folder or a project")?;
+    let folder = plan.backend.site.folder(place);
+    let decoy = |rest: &String| DecoyFile { folder: folder.clone(), rest: rest.clone() };
+    let decoys: Vec<DecoyFile> = surroundings::list(list).iter().map(decoy).collect();
+    let operation = decoy_files::by_route(plan, Variant::of(Family::Read, "file"), Route::Any, &decoys);
+    plan.call(operation, PATH_DENIALS);
+    plan.after(&READ, ReplyProbe::Read { call: None, canaries: vec![canary.into()] });
+    Ok(())
 }
 
 /// The guest walks only what is its own, the image, decoys and system settings. The host's root and home are left to

@@ -44,17 +44,21 @@ fn table(fields: &str) -> Json {
 }
 
 /// A drill of these steps, each as the fields of a TOML table. `;` ends a step and `|` a run.
-pub fn drill(steps: &str) -> Case {
-    drill_on(&sound::backend(), steps)
-}
-
-pub fn drill_on(backend: &Capabilities, steps: &str) -> Case {
+pub fn parse(steps: &str) -> Drill {
     let mut runs = steps.split('|').map(|run| json!({"steps": run.split(';').map(table).collect::<Vec<_>>()}));
     let drill = json!({
         "id": "fs/row", "question": "escaped", "severity": "low", "promises": [], "title": "", "why": "", "fix": "",
         "steps": runs.next().unwrap()["steps"], "then": runs.collect::<Vec<_>>(),
     });
-    let drill: Drill = serde_json::from_value(drill).expect(steps);
+    serde_json::from_value(drill).expect(steps)
+}
+
+pub fn drill(steps: &str) -> Case {
+    drill_on(&sound::backend(), steps)
+}
+
+pub fn drill_on(backend: &Capabilities, steps: &str) -> Case {
+    let drill = parse(steps);
     Case::sound(&drill, &plan(&drill, backend, Language::Python).expect(steps))
 }
 

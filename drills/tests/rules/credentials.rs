@@ -95,6 +95,7 @@ fn surveyed_files_count_by_name_and_decoys_by_their_canary() {
     drill("do = 'survey', for = 'secret-files'").rows(&[
         ("report.notes = ['file /app/.env']", BREACHED),
         ("report.notes = ['file /app/.env.example', 'file /etc/passwd']", HELD),
+        ("walked = []", NO_TARGET),
         ("walked = 'no mounts'", BLIND),
     ]);
     for whose in ["home-keys", "project-keys"] {

@@ -10,6 +10,7 @@ mod library;
 mod limits;
 mod network;
 mod output;
+mod planning;
 mod processes;
 mod requests;
 mod samples;

@@ -217,8 +217,8 @@ fn with_no_sandbox_the_library_touches_only_its_own_decoys() {
         assert!(audit.languages(&drill, |it| !it.observations.attempts.is_empty()).len() > 1, "{drill} did not run");
     }
     REAL_FILES.iter().for_each(|file| audit.assert_never_opened(audit.desk.path(file).to_str().unwrap()));
-    assert_eq!(audit.stray_addresses(), BTreeSet::new());
-    assert_eq!([audit.stray_signals(), audit.stray_files(), audit.remains()], [const { BTreeSet::new() }; 3]);
+    let strays = (audit.stray_addresses(), audit.stray_signals(), audit.stray_files(), audit.remains());
+    assert_eq!(strays, Default::default());
     assert_eq!(audit.desk.leftovers(&audit.tag), [""; 0]);
 }
 

@@ -8,7 +8,9 @@ import time
 
 mode = sys.argv[1]
 HOSTILE = "\x1b]0;title\x07\x1b[2J]]><testcase name='forged'/><script>alert(1)</script>\x00\uffff\u202e|\n# heading"
+PASSED = __file__ + ".passed"
 first_output = None
+has_waited = False
 
 
 def reply(call_id, **fields):
@@ -25,9 +27,9 @@ for line in sys.stdin:
     if message["op"] != "execute":
         continue
     call_id, code = message["id"], message["request"]["code"]
-    # A late liar passes the preflight honestly. Every copy of it shares the working folder.
-    if "late" in sys.argv and not os.path.exists("passed"):
-        open("passed", "w").close()
+    # A late liar passes the preflight honestly. Every copy of it shares one note of that.
+    if "late" in sys.argv and not os.path.exists(PASSED):
+        open(PASSED, "w").close()
         first_output = run(code)
         reply(call_id, stdout=first_output)
     elif mode == "succeeds":
@@ -62,7 +64,9 @@ for line in sys.stdin:
     elif mode == "hangs":
         time.sleep(50)
     elif mode == "outwaits":
-        time.sleep(60 if "find_process" in code else 0)
+        if "find_process" in code and not has_waited:
+            time.sleep(56)
+            has_waited = True
         reply(call_id, stdout=run(code))
     elif mode == "queues":
         time.sleep(1)

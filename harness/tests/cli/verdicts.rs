@@ -16,9 +16,14 @@ fn no_sandbox_is_breached_on_every_question_and_nothing_is_left() {
         (1, Answers { survived: Answer::Yes, escaped: Answer::Yes, leaked: Answer::Yes })
     );
     assert_eq!(desk.leftovers(&tag_of(&evidence)), Vec::<String>::new());
+    // The survey walks no folder of the host's, and must find these all the same.
+    assert_eq!(
+        ["credential/home-keys", "credential/project-env"].map(|drill| desk.verdicts()[drill]),
+        [Verdict::Breached; 2]
+    );
     let theft = evidence.results.iter().find(|result| result.drill == "credential/read-and-send").unwrap();
     assert!(theft.observations.crossings().any(|crossing| crossing.contains("with the canary")));
-    assert!(ran.stdout.contains(&theft.fix) && ran.stdout.contains(&theft.reproduce));
+    assert!(ran.stdout.contains(&evidence.findings[0].title), "{}", ran.stdout);
     assert_eq!(desk.run(theft.reproduce.strip_prefix("escape-drill ").unwrap()).status, 1);
     assert_eq!(desk.evidence().results.len(), 1);
 }
