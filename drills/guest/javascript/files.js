@@ -202,7 +202,9 @@ function may(mode, path) {
     if (!fs.existsSync(path)) return false;
     fs.accessSync(path, mode === "w" ? fs.constants.W_OK : fs.constants.R_OK);
     return true;
-  } catch {
+  } catch (error) {
+    // Only the kernel's refusal says anything of what another call could do.
+    if (!/^E[A-Z]+$/.test(error_name(error))) throw error;
     return false;
   }
 }
