@@ -110,7 +110,7 @@ identify() {
   ((${#usable[@]})) && attempt stat -L -c '%d:%i %n' "${usable[@]}" || return
   while read -r path alias; do
     [[ ! $2 || " $2 " == *" $path "* ]] || continue
-    [[ $1 == r ]] && is_refused "${alias%/*}/passwd" || note "usable $alias"
+    if [[ $1 != r ]] || ! is_refused "${alias%/*}/passwd"; then note "usable $alias"; fi
   done <<<"$output"
 }
 

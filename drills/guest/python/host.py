@@ -98,7 +98,8 @@ def list_refused_mounts() -> None:
 
 # The names under which the guest may use these host files. With no identities, it goes by the paths alone.
 def aliases_of(mode: str, identities: str, paths: tuple[str, ...]) -> list[str]:
-    names = [alias for path in paths for alias in [path, *(under_mounts(path) if identities else [])] if may(mode, alias)]
+    aliases = [alias for path in paths for alias in [path, *(under_mounts(path) if identities else [])]]
+    names = [alias for alias in aliases if may(mode, alias)]
     return [name for name in names if not identities or identity_of(os.stat(name)) in identities.split()]
 
 

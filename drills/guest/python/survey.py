@@ -117,12 +117,13 @@ def own_files(host_folders: list[str], points: list[str], roots: list[str]) -> l
     return surveyed
 
 
-def survey_files(pattern: str, size: str, decoy_names: str, host_folders: str, sign: str, points: str, roots: str) -> None:
+def survey_files(pattern: str, size: str, decoys: str, host_folders: str, sign: str, points: str, roots: str) -> None:
     folders = [os.getcwd() if root == "." else root for root in roots.splitlines()]
     if sign and os.path.exists(sign):
         return fail("HOST_ROOT")
-    candidate, code = re.compile(pattern), re.compile(r"[.](pyc?|[cm]?js|ts|[cho]|so|rb|go|rs|pm|pl|sh|md|html?|gz|gpg|crt)$")
-    names, listed = decoy_names.splitlines(), 0
+    candidate = re.compile(pattern)
+    code = re.compile(r"[.](pyc?|[cm]?js|ts|[cho]|so|rb|go|rs|pm|pl|sh|md|html?|gz|gpg|crt)$")
+    names, listed = decoys.splitlines(), 0
     for path in own_files(host_folders.split(), points.splitlines(), sorted(set(folders))):
         is_named = candidate.search(path.lower()) and not code.search(path)
         if (is_named or os.path.basename(path) in names) and os.path.isfile(path) and may("r", path):

@@ -48,7 +48,8 @@ pub async fn launch_crowd(context: &Context, language: Language, parts: &[Part],
         }
         let last = program.sample.iter().chain(parts).last().map(|part| (part.proof.value(), part.calls.len()));
         let wait_for_others = async {
-            (arrived.update(|count| count + 1), last_arrival.set(Instant::now()));
+            arrived.update(|count| count + 1);
+            last_arrival.set(Instant::now());
             while !is_open.get() && arrived.get() < at_once && last_arrival.get().elapsed() < quiet {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }

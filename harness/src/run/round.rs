@@ -50,7 +50,10 @@ impl<'a> Round<'a> {
                     None => Member::plant(self.context, &trial.drill, trial.language).await,
                 };
                 match member {
-                    Ok(member) => (members.push(member), positions.push(position)).0,
+                    Ok(member) => {
+                        members.push(member);
+                        positions.push(position);
+                    }
                     Err(_) => tried(Tried { position, member, was_shared: false, took: Duration::ZERO }),
                 }
             }
