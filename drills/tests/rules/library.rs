@@ -166,7 +166,7 @@ const HOSTILE_LINE: &str = "(groups|users|descriptor|variable|file|usable|author
 fn spoil(value: &mut Json, numbers: &mut dyn Iterator<Item = u64>, lines: &[String]) {
     let number = numbers.next().unwrap_or_default();
     match value {
-        Json::Bool(flag) => *flag = number % 2 == 0,
+        Json::Bool(flag) => *flag = number.is_multiple_of(2),
         Json::Number(_) => *value = number.into(),
         Json::Array(items) if items.iter().all(Json::is_string) => {
             *value = json!(lines[number as usize % lines.len()..])
