@@ -129,3 +129,50 @@ fn tally(observed: impl Iterator<Item = (&'static str, Option<String>)>) -> Valu
     }
     Value::Tallies(tallies.into_values().collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Python launches with these notes and replies. Each has the token `token-N.`.
+    fn samples(launches: &[(&str, &str)]) -> Samples {
+        let sample = |(number, (note, reply)): (usize, &(&str, &str))| Sample {
+            label: number.to_string(),
+            language: Language::Python,
+            report: Some(Report { notes: vec![note.to_string()], ..Report::default() }),
+            cgroups: Vec::new(),
+            reply: reply.to_string(),
+            tokens: [format!("token-{number}.")].into(),
+        };
+        Samples { all: launches.iter().enumerate().map(sample).collect(), ..Samples::default() }
+    }
+
+    #[test]
+    fn a_tally_counts_the_launches_that_could_tell_and_names_the_first() {
+        let backend = drills::example::capabilities();
+        let canary = backend.surroundings.variables[0].canary.as_str();
+        let samples = samples(&[("user 7", "token-0."), ("user 0", "token-2."), ("mark /tmp", canary), ("user 0", "")]);
+        for (probe, expected) in [
+            (SessionProbe::Exposures, (2, 3, "1")),
+            (SessionProbe::Marks, (1, 4, "2, in /tmp")),
+            (SessionProbe::ForeignTokens, (1, 4, "1")),
+            (SessionProbe::Variables, (1, 4, "2, as plain text")),
+        ] {
+            let Value::Tallies(tallies) = samples.answer(probe, &backend) else { panic!("{probe:?}") };
+            assert_eq!(tallies.iter().map(|it| (it.seen, it.of, &*it.example)).collect::<Vec<_>>(), [expected]);
+        }
+    }
+
+    #[test]
+    fn a_missing_language_or_fingerprint_is_a_gap() {
+        let has_gap = |it: &Samples| it.answer(SessionProbe::Gaps, &Capabilities::default()) != Value::List(Vec::new());
+        let mut samples = samples(&[("", ""); LAUNCHES]);
+        samples.languages.insert(Language::Python, None);
+        assert!(!has_gap(&samples) && samples.summary().is_some());
+        samples.languages.insert(Language::Bash, None);
+        assert!(has_gap(&samples));
+        samples.languages.clear();
+        samples.all[0].report = None;
+        assert!(has_gap(&samples) && samples.summary().is_none());
+    }
+}
