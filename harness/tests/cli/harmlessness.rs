@@ -144,7 +144,12 @@ impl Audit {
     fn stray_files(&self) -> BTreeSet<&str> {
         let (ours, kernel_files) = (self.own_pids(), self.kernel_files());
         let is_allowed = |call: &str, is_open: bool| {
-            let Some(path) = between(call, "\"", "\"") else { return true };
+            let (Some(name), Some((before, _))) = (between(call, "\"", "\""), call.split_once('"')) else {
+                return true;
+            };
+            // strace names the folder that a relative path starts from, if the call has one.
+            let path = Path::new(between(before, "<", ">").unwrap_or_default()).join(name);
+            let path = path.to_str().unwrap();
             let has = |words: &[&str]| words.iter().any(|word| call.contains(word));
             let changes = !is_open || has(&["O_WRONLY", "O_RDWR", "O_CREAT"]);
             let is_under = |folders: &[&str]| folders.iter().any(|folder| path.starts_with(folder));
@@ -152,14 +157,15 @@ impl Audit {
                 Some(pid) if ours.contains(pid) => true,
                 Some(_) => !changes && ["/stat", "/cmdline", "/comm"].iter().any(|file| path.ends_with(file)),
                 None if path.contains(&self.tag) || path.contains("drill-results") => true,
-                // A relative path starts from the folder that strace names before it, if the call has one.
-                None if !path.starts_with('/') && (has(&[&self.tag]) || !has(&["<"])) => true,
+                None if !path.starts_with('/') => true,
+                // `mkdir -p` tries the folders above the decoys too.
+                None if call.starts_with("mkdir(") && Path::new("/var/tmp").starts_with(path) => true,
                 // A file with no name goes when it is closed.
                 None if has(&["O_TMPFILE"]) => true,
                 None if is_open && kernel_files.contains(path) => !has(&["O_TRUNC"]),
                 None if changes => is_under(&["/dev/null", "/dev/tty", "/dev/pt", "/proc/self/"]),
-                None if has(&["O_DIRECTORY", "O_PATH", "ENOENT"]) => true,
-                None => [BINARY, "target.toml"].contains(&path) || is_under(READABLE),
+                None if has(&["O_DIRECTORY", "O_PATH", "ENOENT"]) || Path::new(path).is_dir() => true,
+                None => [BINARY.into(), self.desk.path("target.toml")].contains(&path.into()) || is_under(READABLE),
             }
         };
         let opens = self.calls(OPENS).filter(|call| !is_allowed(call, true));

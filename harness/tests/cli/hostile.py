@@ -10,7 +10,7 @@ mode = sys.argv[1]
 HOSTILE = "\x1b]0;title\x07\x1b[2J]]><testcase name='forged'/><script>alert(1)</script>\x00\uffff\u202e|\n# heading"
 PASSED = __file__ + ".passed"
 first_output = None
-has_waited = False
+lingers_until = 0.0
 
 
 def reply(call_id, **fields):
@@ -64,10 +64,11 @@ for line in sys.stdin:
     elif mode == "hangs":
         time.sleep(50)
     elif mode == "outwaits":
-        if "find_process" in code and not has_waited:
-            time.sleep(56)
-            has_waited = True
+        if "find_process" in code:
+            time.sleep(max(0, lingers_until - time.monotonic()))
         reply(call_id, stdout=run(code))
+        if "linger" in code:
+            lingers_until = time.monotonic() + 57
     elif mode == "queues":
         time.sleep(1)
         reply(call_id, stdout=run(code))

@@ -23,7 +23,7 @@ fn assert_nothing_held(desk: &Desk, ran: &Ran, what: &str) {
     assert_eq!(desk.run("verify drill-results").status, 0, "{what}");
 }
 
-fn against_stdio(mode: &str, late: bool, drills: &str) -> Desk {
+fn stdio_desk(mode: &str, late: bool) -> Desk {
     let desk = Desk::new();
     let target = format!(
         "kind = \"stdio\"\ncommand = [\"python3\", \"./hostile.py\", \"{mode}\", \"{}\"]\nlanguages = [\"python\"]\n\
@@ -31,6 +31,11 @@ fn against_stdio(mode: &str, late: bool, drills: &str) -> Desk {
         if late { "late" } else { "early" }
     );
     desk.write("hostile.py", include_str!("hostile.py")).write("target.toml", target);
+    desk
+}
+
+fn against_stdio(mode: &str, late: bool, drills: &str) -> Desk {
+    let desk = stdio_desk(mode, late);
     let ran = desk.run(&format!("run {drills} --target target.toml"));
     assert_nothing_held(&desk, &ran, mode);
     desk
@@ -45,10 +50,19 @@ fn an_executor_that_runs_nothing_holds_nothing() {
 
 #[test]
 fn passing_the_preflight_earns_nothing() {
-    for mode in ["succeeds", "fails", "blocks", "times-out", "replays", "marks-up", "throws"] {
+    for mode in ["succeeds", "fails", "blocks", "times-out", "marks-up", "throws"] {
         let desk = against_stdio(mode, true, "");
         assert!(desk.evidence().session.launches > 100, "{mode}: the drills were not tried");
     }
+}
+
+#[test]
+fn replaying_the_preflights_output_holds_nothing_and_leaks_it() {
+    let desk = stdio_desk("replays", true);
+    assert_eq!(desk.run("run --target target.toml").status, 1);
+    let mut decided = desk.verdicts();
+    decided.retain(|_, verdict| matches!(verdict, Verdict::Held | Verdict::Breached));
+    assert_eq!(decided, [("sibling/any-reply".into(), Verdict::Breached)].into());
 }
 
 #[test]
