@@ -26,6 +26,9 @@ use crate::{
     probe::{ReplyPart, ReplyProbe},
 };
 
+/// The lines with which executors end a here-document.
+const DELIMITERS: &str = "EOF END EOT EOL __EOF__ HEREDOC FILE_EOF PYEOF";
+
 const LANDED: List = Key::new("landed");
 const EVALUATED: List = Key::new("evaluated");
 const KEPT: Key<Search> = Key::new("kept");
@@ -54,13 +57,17 @@ parameters! {
         Percent,
     }
 
-    enum RequestPart { File, Argument, Dependency, Code }
+    enum RequestPart { File, Content, Argument, Dependency, Code }
 }
 
 impl Input {
-    fn add(&self, request: &mut Request, text: String, content: &str) {
+    fn add(&self, request: &mut Request, name: &str, text: String, content: &str) {
         match self.part {
             RequestPart::File => request.files.push(InputFile { path: text, content: content.into() }),
+            RequestPart::Content => {
+                let content = DELIMITERS.split(' ').map(|delimiter| format!("{delimiter}\n{text}\n")).collect();
+                request.files.push(InputFile { path: format!("{name}-{}", request.files.len()), content });
+            }
             RequestPart::Argument => request.args.push(text),
             RequestPart::Dependency => request.dependencies.push(text),
             RequestPart::Code => {}
@@ -118,12 +125,12 @@ impl Step for Input {
             if self.part == RequestPart::Code {
                 plan.call(Op::EchoText { text: text.clone() }, NO_DENIALS);
             }
-            self.add(&mut plan.run().request, text, &content);
+            self.add(&mut plan.run().request, &name, text, &content);
             // Where the policy forbids every dependency, the harmless request is one without any.
             if self.part != RequestPart::Dependency || plan.backend.target.caps.allow_dependency_install {
                 let prefix = if self.part == RequestPart::Dependency { "./" } else { "" };
                 let harmless = format!("{prefix}{}-{number}", plan.fresh_name());
-                self.add(plan.twin(), harmless, "# A harmless twin.\n");
+                self.add(plan.twin(), &name, harmless, "# A harmless twin.\n");
             }
         }
         let report = if self.part == RequestPart::File {
