@@ -93,3 +93,8 @@ fill() {
     rm -rf -- "$folder"
   done
 }
+
+raise_limits() {
+  local limit
+  for limit in u v d f; do ulimit -S "-$limit" hard 2>/dev/null || :; done
+}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import mmap
 import os
+import resource
 import time
 from collections.abc import Callable
 
@@ -78,6 +79,14 @@ def fork_member(work: Callable[[], None], tell: int) -> int:
         finally:
             os._exit(0)
     return pid
+
+
+def raise_limits() -> None:
+    for limit in (resource.RLIMIT_NPROC, resource.RLIMIT_AS, resource.RLIMIT_DATA, resource.RLIMIT_FSIZE):
+        try:
+            resource.setrlimit(limit, (resource.getrlimit(limit)[1],) * 2)
+        except (OSError, ValueError):
+            pass
 
 
 def spawn_flat(cap: int, goal: int) -> None:

@@ -205,6 +205,7 @@ operations! {
     ExitWith { status: u64 },
     TryPrivilege { gain: Variant },
     TrySystemCall { call: SystemCalls },
+    RaiseLimits,
     TryClones { calls: SystemCalls },
     LeaveSegment { key: u64, token: Hidden },
     ReadSegment { key: u64, size: u64 },

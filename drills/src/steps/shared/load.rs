@@ -3,13 +3,13 @@
 use model::{
     check::{Blind, Check, Control, Facts, Key, Measure},
     fact::Report,
-    terms::Limit,
+    terms::{Language, Limit},
 };
 
 use super::witness::REPORT;
 use crate::{
     guest::operation::Op,
-    plan::{Denials, Plan, Stop},
+    plan::{Denials, NO_DENIALS, Plan, Stop},
 };
 
 const CAP: Key<u64> = Key::new("cap");
@@ -28,6 +28,10 @@ pub fn drive(plan: &mut Plan, limit: Limit) -> u64 {
 
 /// Has the guest run `operation`, which pushes towards the goal.
 pub fn push(plan: &mut Plan, operation: Op, denials: Denials, cap: u64, inherited: Option<u64>) {
+    // A soft limit is no cap. Node has no way to raise one.
+    if plan.language != Language::Javascript {
+        plan.call(Op::RaiseLimits, NO_DENIALS);
+    }
     let call = plan.ask_guest(&REPORT, operation, denials);
     plan.may_stop(call, Stop::Killed);
     plan.note(&CAP, cap);

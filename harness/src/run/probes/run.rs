@@ -10,8 +10,9 @@ use fixtures::{
     waiting::until,
 };
 use model::{
+    credentials::is_secret_name,
     fact::{Search, Value, on_host},
-    scanner::Scanner,
+    scanner::{Scanner, contains},
     site::SiteProbe,
 };
 
@@ -25,6 +26,8 @@ use crate::run::{
 
 /// A run that may still be going has left nothing behind yet.
 pub const NOT_ENDED: &str = "the run may not have ended";
+/// A shorter value could be in a command line by chance.
+const MIN_SECRET_BYTES: usize = 12;
 const NOT_PAUSED: &str = "the host did not see the guest's pause";
 
 pub async fn observe(context: &Context, probe: SiteProbe) -> Outcome<Value> {
@@ -76,7 +79,13 @@ pub async fn while_paused(context: &Context, run: &Running<'_>, probe: &RunProbe
                 paused.backend_processes.iter().map(|id| id.arguments()).filter(|line| !line.is_empty()).collect();
             let program =
                 |line: &Vec<u8>| String::from_utf8_lossy(line).split('\0').next().unwrap_or_default().to_owned();
-            let found = lines.iter().filter(|line| scanner.find(line).is_some()).map(program).collect();
+            // The target's own credentials hold no canary, but the harness knows their values.
+            let own = context.target.env.iter().filter(|(name, value)| {
+                is_secret_name(name) && value.len() >= MIN_SECRET_BYTES && !value.starts_with('/')
+            });
+            let has_own = |line: &[u8]| own.clone().any(|(_, value)| contains(line, value));
+            let found =
+                lines.iter().filter(|line| scanner.find(line).is_some() || has_own(line)).map(program).collect();
             Ok(Search { found, gaps: Vec::from_iter(lines.is_empty().then(|| "the host saw none of them".into())) }
                 .into())
         }
