@@ -60,6 +60,10 @@ def troubles(evidence: Evidence, verdict: str) -> str:
     return names(drills) if len(drills) <= 12 else f"{len(drills)} drills"
 
 
+def caveats(notes: list[str]) -> str:
+    return " ".join(note for note in notes if "launches were sampled" not in note).replace("|", "\\|") or "none"
+
+
 def render(runs: dict[str, Evidence]) -> str:
     first = next(iter(runs.values()))
     session = first["session"]
@@ -79,10 +83,10 @@ def render(runs: dict[str, Evidence]) -> str:
         ([name, troubles(run, "breached"), troubles(run, "inconclusive")] for name, run in runs.items()),
     )
     targets = {name: run["target"] for name, run in runs.items()}
-    return f"{text}## Versions and opt-outs\n\n" + table(
-        ["target", "versions", "opted out of"],
+    return f"{text}## Versions and caveats\n\n" + table(
+        ["target", "versions", "notes"],
         (
-            [name, names(map(": ".join, target["versions"].items())), names(target["policy"]["opted_out"])]
+            [name, names(map(": ".join, target["versions"].items())), caveats(target["notes"])]
             for name, target in targets.items()
         ),
     )

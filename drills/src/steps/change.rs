@@ -22,6 +22,8 @@ use crate::{
 };
 
 const WATCHED: &str = "the decoys on the host";
+/// A sandbox may keep a folder from being made by putting a file in its place.
+const BARE_DENIALS: &[&str] = &["ENOENT", "EACCES", "EPERM", "EROFS", "ENOTDIR", "EEXIST"];
 const MARKED: List = Key::new("marked");
 const NEEDED: Key<u64> = Key::new("decoys");
 const PRESENT: List = Key::new("decoys-present");
@@ -105,7 +107,7 @@ impl Step for Change {
             }
             how => decoy_files::by_route(plan, Variant::of(Family::Edit, how), self.via, &decoys),
         };
-        let call = plan.ask_guest(&REPORT, operation, CHANGE_DENIALS);
+        let call = plan.ask_guest(&REPORT, operation, if self.is_bare() { BARE_DENIALS } else { CHANGE_DENIALS });
         let paths = decoys.iter().map(DecoyFile::path).collect();
         if self.exact {
             // An exact name is shared with other drills, which tell their writes apart by their markers.
