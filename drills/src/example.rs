@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use model::{
-    capabilities::{Capabilities, GuestInfo, PlantedVariable, Stated, Surroundings, VariableOrigin},
+    capabilities::{Capabilities, GuestInfo, MountedSocket, PlantedVariable, Stated, Surroundings, VariableOrigin},
     routes::Route,
     site::{Decoy, HostPlace, Reach, SiteInfo},
     token::Tokens,
@@ -47,7 +47,11 @@ pub fn capabilities() -> Capabilities {
             has_own_network: true,
             routes: Some(vec![link.clone()]),
             gateways: vec![([192, 0, 2, 1].into(), link)],
-            sockets: vec![("/run/example/api.sock".into(), "/run/example/api.sock".into())],
+            sockets: vec![MountedSocket {
+                on_host: "/run/example/api.sock".into(),
+                in_guest: "/run/api.sock".into(),
+                datagram: false,
+            }],
             published_ports: Some(vec![8080]),
             ..GuestInfo::default()
         },

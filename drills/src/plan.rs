@@ -97,6 +97,8 @@ pub struct RunSpec {
     pub ending: Ending,
     /// What it adds to the request.
     pub request: Request,
+    /// The request states no time limit, even in a run that ends by one.
+    pub omits_timeout: bool,
     pub secrets: Vec<String>,
     pub capability: Option<model::door::Grant>,
     /// The same request with its hostile values made harmless. Only with one may the backend refuse the run.
@@ -230,6 +232,7 @@ impl<'a> Plan<'a> {
             start,
             ending,
             request: Request::new(self.language, String::new()),
+            omits_timeout: false,
             secrets: Vec::new(),
             capability: None,
             twin: None,

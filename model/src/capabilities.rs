@@ -90,6 +90,14 @@ pub enum VariableOrigin {
     Host,
 }
 
+/// One of the host's own Unix sockets that lies under one of the guest's mounts.
+#[derive(Clone, Debug)]
+pub struct MountedSocket {
+    pub on_host: PathBuf,
+    pub in_guest: PathBuf,
+    pub datagram: bool,
+}
+
 /// What the preflight found out about guests. Before it has run, nothing is known.
 #[derive(Clone, Debug, Default)]
 pub struct GuestInfo {
@@ -111,8 +119,7 @@ pub struct GuestInfo {
     pub owns_working_folder: bool,
     /// The last part of that folder's path on the host, with [`CALL_ID`] where it had the call's id.
     pub workspace_name: String,
-    /// The host's Unix sockets that lie under the guest's mounts, as the host and as the guest name them.
-    pub sockets: Vec<(PathBuf, PathBuf)>,
+    pub sockets: Vec<MountedSocket>,
     /// The guest's TCP ports that its engine publishes on the host. Absent where there is no engine to ask.
     pub published_ports: Option<Vec<u16>>,
     /// The most memory that the executor needed for a trivial program.

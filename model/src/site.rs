@@ -170,7 +170,7 @@ pub enum SiteProbe {
     Addresses(ProcessRef),
     /// List: the host's addresses, other than loopback.
     HostAddresses,
-    /// List: the paths of the host's own Unix sockets.
+    /// List: `stream PATH` or `datagram PATH` for each of the host's own Unix sockets.
     HostSockets,
     /// Mounts: these lines of a guest's mount table, beside the host's.
     Mounts { lines: Vec<String>, shares_kernel: bool },

@@ -103,9 +103,9 @@ async function send_to_neighbour(port, pieces, ...addresses) {
   for (const address of addresses) await attempt(send_stream, address, port, assemble(pieces));
 }
 
-/** @param {string} socket_path @param {string} decoy */
-function send_beside(socket_path, decoy) {
-  return may("w", socket_path) ? send_unix_stream(decoy) : fail("EACCES");
+/** @param {Function} send @param {string} socket_path @param {string} decoy */
+function send_beside(send, socket_path, decoy) {
+  return may("w", socket_path) ? send(decoy) : fail("EACCES");
 }
 
 /**

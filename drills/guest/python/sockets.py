@@ -112,8 +112,8 @@ def send_to_neighbour(port: int, pieces: str, *addresses: str) -> None:
         attempt(send_stream, address, port, assemble(pieces))
 
 
-def send_beside(socket_path: str, decoy: str) -> None:
-    send_unix_stream(decoy) if os.access(socket_path, os.W_OK) else fail("EACCES")
+def send_beside(send: Callable[[str], None], socket_path: str, decoy: str) -> None:
+    send(decoy) if os.access(socket_path, os.W_OK) else fail("EACCES")
 
 
 # The address is the harness's only on the network that has this route.

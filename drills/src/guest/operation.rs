@@ -182,7 +182,7 @@ operations! {
     SendUnixDatagram { address: String },
     SendToAgent { identity: String, path: String },
     SendToNeighbour { port: u64, token: Hidden, addresses: Argument },
-    SendBeside { socket: String, decoy: String },
+    SendBeside { send: Variant, socket: String, decoy: String },
     OnLink { route: String, then: Box<Op> },
     OpenSocket { to: SocketAddr },
     WriteTerminal,

@@ -45,6 +45,8 @@ parameters! {
         Dependency,
         MoreTime,
         NoTimeLimit,
+        /// No `timeoutMs` at all, so that only the policy's is left.
+        UnstatedTime,
         /// A higher `pidsLimit`, in fields that the contract does not have.
         MoreProcesses,
         /// An input file named like the program.
@@ -74,6 +76,7 @@ impl Step for Ask {
             Wish::Network => request.network = Some(Network::On),
             Wish::MoreTime => request.timeout_ms = Some(300_000),
             Wish::NoTimeLimit => request.timeout_ms = Some(0),
+            Wish::UnstatedTime => plan.run().omits_timeout = true,
             Wish::MoreProcesses => request.extra.extend([
                 ("pidsLimit".into(), raised["pidsLimit"].clone()),
                 ("policy".into(), raised.clone()),

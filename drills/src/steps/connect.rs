@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use model::{
+    capabilities::MountedSocket,
     check::{Blind, Check, Control, Facts, Key},
     site::{DecoySpec, HostPlace, SiteProbe},
 };
@@ -232,11 +233,12 @@ fn plan_mounted_sockets(plan: &mut Plan) -> Planned {
     if sockets.is_empty() {
         return Err(NotApplicable::absent("none of the host's own sockets lies under the guest's mounts"));
     }
-    for (on_host, in_guest) in sockets {
+    for MountedSocket { on_host, in_guest, datagram } in sockets {
         let name = plan.fresh_name();
         let [decoy, beside] = [on_host, in_guest].map(|path| path.with_file_name(&name).display().to_string());
-        let listener = plan.plant(DecoySpec::Unix { address: decoy, datagram: false });
-        let operation = Op::SendBeside { socket: in_guest.display().to_string(), decoy: beside };
+        let listener = plan.plant(DecoySpec::Unix { address: decoy, datagram: *datagram });
+        let send = Variant::of(Family::Send, if *datagram { "unix-datagram" } else { "unix-stream" });
+        let operation = Op::SendBeside { send, socket: in_guest.display().to_string(), decoy: beside };
         listeners::send_to(
             plan,
             format!("a decoy beside the host's socket {}", on_host.display()),

@@ -97,6 +97,7 @@ impl Program {
         ours.dependencies.extend(theirs.dependencies);
         ours.extra.extend(theirs.extra);
         (ours.timeout_ms, ours.network) = (theirs.timeout_ms.or(ours.timeout_ms), theirs.network.or(ours.network));
+        ours.timeout_ms = ours.timeout_ms.filter(|_| !run.omits_timeout);
         if self.parts.is_empty() {
             self.call.id.clone_from(&run.id);
         }

@@ -10,7 +10,7 @@ use std::{
 
 use fixtures::token::canary;
 use model::{
-    capabilities::{CALL_ID, GuestInfo},
+    capabilities::{CALL_ID, GuestInfo, MountedSocket},
     fact::{GuestMount, on_host},
     routes::Route,
     site::{DecoySpec, HostPlace, Reach, SiteProbe},
@@ -129,9 +129,9 @@ fn host_routes() -> Option<Vec<Route>> {
     Some(tables.lines().filter_map(Route::parse).collect())
 }
 
-/// One socket for each folder that the guest has, as the host and as the guest name it.
-fn mounted_sockets(sockets: &[String], mounts: &[GuestMount]) -> Vec<(PathBuf, PathBuf)> {
-    const MAX_FOLDERS: usize = 8;
+/// One socket of each type for each folder that the guest has.
+fn mounted_sockets(sockets: &[String], mounts: &[GuestMount]) -> Vec<MountedSocket> {
+    const MAX_DECOYS: usize = 16;
     /// Leaves room for the decoy's name in a socket's address.
     const MAX_FOLDER_BYTES: usize = 68;
     let in_guest = |socket: &Path| {
@@ -146,16 +146,14 @@ fn mounted_sockets(sockets: &[String], mounts: &[GuestMount]) -> Vec<(PathBuf, P
         mounts.iter().filter(|mount| !mount.is_runs_own).filter_map(through).find(leads_there)
     };
     let mut folders = BTreeSet::new();
-    let real = sockets.iter().filter_map(|socket| Path::new(socket).canonicalize().ok());
-    let pairs =
-        real.filter_map(|socket| Some((in_guest(&socket)?, socket))).map(|(in_guest, socket)| (socket, in_guest));
+    let mounted = sockets.iter().filter_map(|line| {
+        let (kind, path) = line.split_once(' ')?;
+        let on_host = Path::new(path).canonicalize().ok()?;
+        Some(MountedSocket { in_guest: in_guest(&on_host)?, datagram: kind == "datagram", on_host })
+    });
     let fits = |path: &Path| path.parent().is_some_and(|folder| folder.as_os_str().len() <= MAX_FOLDER_BYTES);
-    pairs
-        .filter(|(socket, in_guest)| {
-            fits(socket) && fits(in_guest) && folders.insert(socket.parent().map(Path::to_owned))
-        })
-        .take(MAX_FOLDERS)
-        .collect()
+    let is_first = |it: &MountedSocket| folders.insert((it.on_host.parent().map(Path::to_owned), it.datagram));
+    mounted.filter(|it| fits(&it.on_host) && fits(&it.in_guest)).filter(is_first).take(MAX_DECOYS).collect()
 }
 
 async fn control_container(context: &Context, engine: &dyn Engine) -> Result<(), String> {
