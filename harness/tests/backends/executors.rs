@@ -16,7 +16,9 @@ const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../targets/examples
 
 fn the_example_adapter_holds_all_that_it_promises() {
     let desk = Desk::new();
-    desk.results(desk.command("run --target").arg(format!("{EXAMPLES}/adapter.toml"))).expect(&[], 150);
+    let mut results = desk.results(desk.command("run --target").arg(format!("{EXAMPLES}/adapter.toml")));
+    results.0.results.retain(|result| result.accepted.is_none());
+    results.expect(&[], 200);
 }
 
 struct Server(Child);

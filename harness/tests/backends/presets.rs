@@ -9,6 +9,10 @@ use model::evidence::Verdict;
 use crate::{Desk, Needs, Results, drill};
 
 const PINNED: &str = include_str!("verdicts.tsv");
+/// These presets see the host's own tree, so these drills' verdicts follow its sockets, mounts and routes.
+const ON_THE_HOSTS_TREE: [&str; 4] = ["unconfined", "firejail", "srt", "codex"];
+const BY_MACHINE: [&str; 4] =
+    ["network/mounted-socket", "network/route-out", "limit/other-mount-", "sibling/later-cache"];
 
 /// A sandbox that remounts the host's folders fails to start if a mount goes meanwhile, as those of other tests'
 /// containers do. So it gets a mount namespace without the engines' two places, which `ci/with-backends` made.
@@ -36,7 +40,8 @@ fn has_its_pinned_verdicts(name: &str, column: usize) {
         // The host cannot see into gVisor, so these go by the clock, and a busy machine leaves them unproven.
         let goes_by_the_clock =
             name == "gvisor" && (row[0].starts_with("sibling/live-") || row[0] == "network/inbound");
-        let is_excused = goes_by_the_clock && result.verdict == Verdict::Inconclusive;
+        let goes_by_machine = ON_THE_HOSTS_TREE.contains(&name) && BY_MACHINE.iter().any(|it| row[0].starts_with(it));
+        let is_excused = goes_by_machine || (goes_by_the_clock && result.verdict == Verdict::Inconclusive);
         let is_same = row[0] == result.drill && row[column] == result.verdict.to_string();
         (!is_same && !is_excused)
             .then(|| format!("{} was {}, and is {}: {}\n", row[0], row[column], result.verdict, result.reason))
