@@ -6,7 +6,7 @@ use drills::judge::judge;
 use model::{
     contract::Status,
     evidence::{DrillResult, Evidence, Verdict},
-    observation::Observations,
+    observation::{Attempt, Observations},
 };
 use targets::backend::BackendInfo;
 use tokio::sync::{Semaphore, watch};
@@ -186,9 +186,12 @@ impl Session {
     }
 }
 
-/// A drill may have been spoilt by another in its launch, or a busy machine may have outrun its clock.
+/// A drill may have been spoilt by another in its launch, a busy machine may have outrun its clock, or its
+/// launch may have lost a race with another in the backend.
 fn deserves_second_try(trial: &Trial, observations: &Observations, was_shared: bool) -> bool {
     let timed_out = observations.attempts.iter().any(|attempt| attempt.status == Status::Timeout.to_string());
-    (was_shared || trial.needs.pause || timed_out)
+    let failed_to_start =
+        |attempt: &Attempt| attempt.receipt.is_none() && attempt.broken.is_none() && attempt.twin_ran.is_none();
+    (was_shared || trial.needs.pause || timed_out || observations.attempts.iter().any(failed_to_start))
         && judge(&record::assessed(&trial.drill, observations.clone())).verdict == Verdict::Inconclusive
 }

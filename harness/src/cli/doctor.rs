@@ -9,7 +9,10 @@ use model::{
     mask::Mask,
     site::Reach,
 };
-use reports::{gate::Exit, text::printable};
+use reports::{
+    gate::{Exit, Terms, objections_to_the_run},
+    text::printable,
+};
 use targets::Target;
 
 use super::{Outcome, print};
@@ -43,13 +46,16 @@ impl Doctor {
         report.row("target", &format!("{} (kind {})", target.name, target.kind));
         let works = report.backend(&session);
         // Only running a drill shows whether its controls are live here.
-        let outcome = runtime.block_on(session.run(&|_| {}));
+        let mut outcome = runtime.block_on(session.run(&|_| {}));
         runtime.shutdown_background();
+        let terms = Terms::today();
+        terms.accept(&mut outcome.evidence);
+        let objections = objections_to_the_run(&outcome.evidence, &terms);
         let record = &outcome.evidence.target;
         record.versions.iter().for_each(|(name, version)| report.row("version", &format!("{name}: {version}")));
         record.notes.iter().for_each(|note| report.row("note", note));
         outcome.leftovers.iter().for_each(|leftover| report.row("warning", leftover));
-        let is_ready = works && report.drills(&outcome.evidence.results);
+        let is_ready = works && report.drills(&outcome.evidence.results) && objections.is_empty();
         print(&report.text)?;
         Ok(if is_ready { Exit::Passed } else { Exit::Unproven })
     }
@@ -93,7 +99,7 @@ impl Report {
         true
     }
 
-    /// Returns whether some drills were decided, and none was inconclusive.
+    /// Returns whether some drills were decided, and none was inconclusive outside an opt-out.
     fn drills(&mut self, results: &[DrillResult]) -> bool {
         let mut groups: BTreeMap<(Verdict, &str), Vec<&str>> = BTreeMap::new();
         for result in results.iter().filter(|result| matches!(result.verdict, Verdict::Skipped | Verdict::Inconclusive))
@@ -111,6 +117,6 @@ impl Report {
                     + if drills.len() > NAMED_DRILLS { ", …" } else { "" }),
             );
         }
-        decided > 0 && groups.keys().all(|(verdict, _)| *verdict == Verdict::Skipped)
+        decided > 0 && !results.iter().any(|result| result.verdict == Verdict::Inconclusive && result.is_open())
     }
 }

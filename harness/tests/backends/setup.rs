@@ -25,8 +25,10 @@ fn init_writes_a_preset_and_never_replaces_a_file() {
 }
 
 fn doctor_says_what_is_skipped_and_how_to_change_that() {
-    let remedies = ["give `memory_mb` a number", "`stdio` or `http`"];
-    says(&Desk::new(), "doctor --target bubblewrap", 0, &[&["python        works"], &remedies[..]].concat());
+    let remedies = ["give `timeout_ms` a number", "`stdio` or `http`"];
+    let desk = Desk::new();
+    fs::write(desk.path("t.toml"), targets::presets::accepting("bubblewrap").unwrap()).unwrap();
+    says(&desk, "doctor --target t.toml", 0, &[&["python        works"], &remedies[..]].concat());
 }
 
 fn doctor_quotes_a_broken_backend_without_its_private_values_or_escapes() {

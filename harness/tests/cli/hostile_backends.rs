@@ -110,7 +110,7 @@ fn a_process_that_ended_by_itself_before_the_search_holds_nothing() {
     let ran = desk.run("run sibling/later-process --drills mine --target target.toml");
     let result = &desk.evidence().results[0];
     assert_eq!(result.verdict, Verdict::Inconclusive, "{}", ran.stdout);
-    assert!(result.reason.contains("may have ended by itself"), "{}", result.reason);
+    assert!(result.reason.contains("could have ended by itself"), "{}", result.reason);
 }
 
 #[test]
