@@ -37,7 +37,7 @@ const BUBBLEWRAP: &[Weakening] = &[
     ("outlives_parent", "--die-with-parent", "", "surviving-processes"),
     ("same_session", "--new-session", "", "shared-terminal"),
     ("root", "--uid 65532", "--uid 0", "root-user"),
-    ("capability", "--cap-drop ALL", "--cap-add ALL", "privileged"),
+    ("capability", "--cap-drop ALL", "--cap-add ALL", "capabilities"),
     ("environment", "env -i", "env", "host-environment"),
     ("readable_mount", "--dev /dev", "--dev /dev --ro-bind /var /var", "host-reads"),
     ("writable_mount", "--dev /dev", "--dev /dev --bind /var/tmp /var/tmp", "host-writes"),
