@@ -118,7 +118,7 @@ faults! { |plan, call|
         /// An input file can replace the main file.
         InputReplacesMain "replace" => main_file_first(plan),
         /// Staging that fails half way is not cleaned up.
-        FailedStagingLeft "half nul teardown/failed" => leave_failed_staging(plan, call),
+        FailedStagingLeft "half nul" => leave_failed_staging(plan, call),
         /// The code is written out by a shell, a quoted line at a time.
         CodeThroughShell "code" => code_through_shell(plan, call),
         /// A shell looks the dependencies up before the policy is consulted.
