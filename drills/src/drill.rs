@@ -15,7 +15,7 @@ use crate::{
     steps::StepSpec,
 };
 
-pub const FAMILIES: [&str; 13] = [
+pub const FAMILIES: [&str; 14] = [
     "fs",
     "input",
     "credential",
@@ -25,6 +25,7 @@ pub const FAMILIES: [&str; 13] = [
     "limit",
     "teardown",
     "sibling",
+    "session",
     "output",
     "cancel",
     "policy",

@@ -23,6 +23,7 @@ pub fn capabilities() -> Capabilities {
             is_started_here: true,
             starts_launcher: true,
             times_each_call: true,
+            has_sessions: true,
             forbidden_endpoints: vec![([192, 0, 2, 7], 5432).into()],
             secret_paths: vec!["config/secrets.env".into()],
             forbidden_paths: vec!["/opt/example".into()],

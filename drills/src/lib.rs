@@ -16,4 +16,4 @@ pub mod surroundings;
 
 pub use drill::{Drill, DrillId, FAMILIES, Run};
 pub use library::{Library, file_schema};
-pub use run::{Ending, LONGEST_LIMIT_MS, OVERRUN_GRACE_MS, Start, answer_slack_ms};
+pub use run::{Ending, LONGEST_CLOSE_MS, LONGEST_LIMIT_MS, OVERRUN_GRACE_MS, SandboxSession, Start, answer_slack_ms};

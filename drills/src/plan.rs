@@ -23,7 +23,7 @@ use crate::{
     },
     needs::{LauncherSpec, Needs, Sharing},
     probe::{CallRef, Probe, ReplyProbe, RunProbe, When},
-    run::{Ending, Start},
+    run::{Ending, SandboxSession, Start},
 };
 
 /// The errors that show the sandbox refusing a call. Any other proves nothing.
@@ -95,6 +95,8 @@ pub struct RunSpec {
     pub id: String,
     pub start: Start,
     pub ending: Ending,
+    /// Only where the drill makes several calls in one.
+    pub session: Option<SandboxSession>,
     /// What it adds to the request.
     pub request: Request,
     /// The request states no time limit, even in a run that ends by one.
@@ -233,6 +235,7 @@ impl<'a> Plan<'a> {
             ending,
             request: Request::new(self.language, String::new()),
             omits_timeout: false,
+            session: None,
             secrets: Vec::new(),
             capability: None,
             twin: None,

@@ -50,6 +50,19 @@ impl Ending {
     }
 }
 
+/// The sandbox session in which a run is a call.
+#[derive(Clone, Debug)]
+pub struct SandboxSession {
+    pub name: String,
+    /// An earlier call left it open.
+    pub is_resumed: bool,
+    /// A later call will close it.
+    pub stays_open: bool,
+}
+
+/// The most that the harness waits for a backend to say that a sandbox session has gone.
+pub const LONGEST_CLOSE_MS: u64 = 10_000;
+
 /// A time limit that cannot be shortened is tried only up to this, so that every process ends within a minute.
 pub const LONGEST_LIMIT_MS: u64 = 40_000;
 

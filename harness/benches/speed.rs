@@ -90,6 +90,7 @@ fn bare_launch(reference: &str) -> f64 {
             policy: target.policy.clone(),
             secrets: Vec::new(),
             capability: None,
+            session: None,
         };
         assert_eq!(runtime.block_on(backend.execute(&call, received.clone())).reply.result.unwrap().status, Status::Ok);
     });

@@ -39,6 +39,8 @@ pub struct Stated {
     /// A call's time limit reaches the backend, so drills can shorten it.
     pub times_each_call: bool,
     pub is_remote: bool,
+    /// A call can name a sandbox session.
+    pub has_sessions: bool,
     pub concurrency: Option<usize>,
     /// The limits that drills measure against.
     pub caps: Policy,

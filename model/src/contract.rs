@@ -26,6 +26,9 @@ pub struct Call {
     /// Opens the capability door for this run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub capability: Option<Grant>,
+    /// Calls that name one sandbox session share a sandbox, until it is closed. It is as fit for a name as `id`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
 }
 
 /// The untrusted half of a call: what a model wrote.
@@ -194,7 +197,15 @@ pub struct Preview {
 #[serde(tag = "op", rename_all = "lowercase")]
 pub enum Instruction {
     Execute(Box<Call>),
-    Cancel { id: String },
+    Cancel {
+        id: String,
+    },
+    /// Ends a sandbox session. The executor may reply, with this `id`, once it has gone.
+    Close {
+        #[serde(default)]
+        id: String,
+        session: String,
+    },
 }
 
 /// What came back for one call. With its `id`, it is a line from a stdio executor.

@@ -77,6 +77,9 @@ pub trait Backend: Send + Sync {
     /// Runs one call. It ends and removes nothing of the run by itself: the witnesses have yet to look.
     async fn execute(&self, call: &Call, orders: watch::Receiver<Order>) -> Answer;
 
+    /// Ends a sandbox session. It returns when the backend says that it has gone, or at once if it never says.
+    async fn close_session(&self, _name: &str) {}
+
     /// The host process that serves this call: its wrapper, or the long-lived executor.
     fn executor(&self, call_id: &str) -> Option<ProcessId>;
 

@@ -2,7 +2,7 @@
 
 use model::{capabilities::Stated, terms::Kind};
 
-use crate::target::{Host, Target};
+use crate::target::{Host, SandboxLifetime, Target};
 
 impl From<&Target> for Stated {
     fn from(target: &Target) -> Self {
@@ -15,6 +15,7 @@ impl From<&Target> for Stated {
             starts_launcher: !has_own_engine,
             times_each_call: target.times_each_call(),
             is_remote: target.host == Some(Host::Remote),
+            has_sessions: target.lifetime == SandboxLifetime::Session || target.kind == Kind::Builtin,
             concurrency: target.concurrency,
             caps: target.caps.clone(),
             declared_mounts: target.declared_mounts.clone(),

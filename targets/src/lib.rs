@@ -18,4 +18,4 @@ mod stdio;
 mod target;
 
 pub use file::schema as file_schema;
-pub use target::{Host, Target};
+pub use target::{Host, SandboxLifetime, Target};

@@ -31,6 +31,8 @@ use crate::{
 
 /// How long an executor has to finish once its input has ended.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
+/// Ends the id of a `close`.
+const CLOSE_SUFFIX: &str = "-close";
 
 pub(crate) struct Stdio {
     spec: Spec,
@@ -53,6 +55,8 @@ struct State {
     calls: HashMap<String, Option<oneshot::Sender<Reply>>>,
     /// No more answers will come.
     has_ended: bool,
+    /// It has replied to a `close`, which is optional.
+    answers_close: bool,
     exit_status: Option<i64>,
     violation: Option<String>,
 }
@@ -98,14 +102,16 @@ impl Stdio {
         let _ = self.lines.send(Some(line));
     }
 
+    fn expect(&self, id: &str) -> oneshot::Receiver<Reply> {
+        let ((caller, reply), mut state) = (oneshot::channel(), self.state.lock());
+        let is_open = !state.has_ended;
+        state.calls.insert(id.to_owned(), is_open.then_some(caller));
+        reply
+    }
+
     /// Sends a message and waits for the line with its id.
     pub async fn ask(&self, id: &str, message: &impl Serialize) -> Result<Reply, Breakdown> {
-        let (caller, reply) = oneshot::channel();
-        {
-            let mut state = self.state.lock();
-            let is_open = !state.has_ended;
-            state.calls.insert(id.to_owned(), is_open.then_some(caller));
-        }
+        let reply = self.expect(id);
         self.send(message);
         reply.await.map_err(|_| {
             let (log, state) = (self.log_text(), self.state.lock());
@@ -144,6 +150,15 @@ impl Backend for Stdio {
                 }
                 Order::KillExecutor => {}
             }
+        }
+    }
+
+    async fn close_session(&self, name: &str) {
+        let id = format!("{}{CLOSE_SUFFIX}", self.launcher.journal.tag().name());
+        let reply = self.expect(&id);
+        self.send(&Instruction::Close { id, session: name.into() });
+        if self.state.lock().answers_close {
+            let _ = reply.await;
         }
     }
 
@@ -230,6 +245,7 @@ async fn read_replies(stdout: &mut BufReader<ChildStdout>, state: &Shared) -> Re
         }
         let reply = parse_reply(&line).map_err(|why| format!("the executor sent a line that {why}"))?;
         let id = reply.id.clone();
+        state.lock().answers_close |= id.ends_with(CLOSE_SUFFIX);
         match state.lock().calls.get_mut(&reply.id).map(Option::take) {
             Some(Some(caller)) => _ = caller.send(reply),
             Some(None) => return Err(format!("the executor answered `{id}` twice")),

@@ -35,6 +35,17 @@ pub enum Host {
     Remote,
 }
 
+/// How long a sandbox lasts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SandboxLifetime {
+    /// For one call.
+    #[default]
+    Call,
+    /// For all the calls that name one sandbox session, until it is closed.
+    Session,
+}
+
 /// A target file, checked and with its defaults filled in.
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -57,6 +68,7 @@ pub struct Target {
     /// Promises that apply to the target and that its file gave up.
     pub opted_out: BTreeSet<Promise>,
     pub host: Option<Host>,
+    pub lifetime: SandboxLifetime,
     /// Guest paths at or below which a host-backed mount is intended, beyond the system folders.
     pub declared_mounts: Vec<PathBuf>,
     /// Names of host variables that the guest is meant to have.

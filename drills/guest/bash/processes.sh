@@ -69,7 +69,8 @@ pause() {
   [[ $EPOCHREALTIME && $(command -v sleep) ]] || { fail NOTOOL && return; }
   say 'at 0'
   [[ $2 != mute ]] || exec >/dev/null 2>&1 8>&1
-  if (printf x >/proc/self/comm) 2>/dev/null; then
+  # A terminal's shell outlives an interrupted program, and must not be taken for it.
+  if [[ $- != *i* ]] && (printf x >/proc/self/comm) 2>/dev/null; then
     set -- "$1" "$2" "printf $marker$stumbled >/proc/self/comm"
     eval "$waiting"
   else

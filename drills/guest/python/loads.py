@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 
 from files import folders_of
-from prelude import attempt, error_name, fail, note, say, state
+from prelude import attempt, error_name, fail, is_redirected, note, say, state, write_all
 
 
 def load(kind: Callable[[int, int], None], cap: int, goal: int) -> None:
@@ -151,15 +151,24 @@ def spawn_threads(cap: int, goal: int) -> None:
 
 # The load runs in a child, so that the guest lives to report it being killed. Where there can be none, it runs here.
 def in_child(work: Callable[[], None]) -> None:
+    def work_apart() -> None:
+        # What a child prints does not reach a notebook, so the guest passes it on.
+        if is_redirected(state.stream):
+            state.stream = tell
+        work()
+
     news, tell = os.pipe()
     try:
-        pid = fork_member(work, tell)
+        pid = fork_member(work_apart, tell)
     except OSError:
         return work()
     os.close(tell)
     with open(news, "rb") as pipe:
-        for word in pipe.read().decode().split():
-            fail(word)
+        for line in pipe:
+            if line.startswith(b"@@"):
+                write_all(state.stream, line)
+            elif line.strip():
+                fail(line.decode().strip())
     status = os.waitpid(pid, 0)[1]
     if os.WIFSIGNALED(status):
         fail("KILLED" if os.WTERMSIG(status) == 9 else "CRASHED")

@@ -10,20 +10,15 @@ import sys
 import time
 
 from files import folders_of, read_file
-from prelude import assemble, attempt, note, say
+from prelude import assemble, attempt, is_redirected, note, say, write_all
 
 
-def write_all(descriptor: int, data: bytes) -> None:
-    while data:
-        data = data[os.write(descriptor, data) :]
-
-
-# Notes that all so far has been read: from a pipe, from a socket, or at once by a file.
+# Notes that all so far has been read: from a pipe, from a socket, or at once by a file or a notebook.
 def await_reader(descriptor: int) -> None:
     mode = os.fstat(descriptor).st_mode
     request = 0x5411 if stat.S_ISSOCK(mode) else 0x541B  # TIOCOUTQ, FIONREAD
     for _ in range(2000):
-        if stat.S_ISREG(mode) or not any(fcntl.ioctl(descriptor, request, bytes(4))):
+        if is_redirected(descriptor) or stat.S_ISREG(mode) or not any(fcntl.ioctl(descriptor, request, bytes(4))):
             note("read")
             break
         time.sleep(0.005)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import sys
 from collections.abc import Callable
 
 
@@ -20,8 +21,21 @@ class state:
     stumbled = False
 
 
+# A notebook collects what goes to Python's own stream, and may lose what goes to the descriptor or deliver it late.
+def is_redirected(descriptor: int) -> bool:
+    return {1: sys.stdout is not sys.__stdout__, 2: sys.stderr is not sys.__stderr__}.get(descriptor, False)
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    if is_redirected(descriptor):
+        print(data.decode("utf-8", "replace"), end="", file=sys.stdout if descriptor == 1 else sys.stderr, flush=True)
+        return
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
 def say(text: str) -> None:
-    os.write(state.stream, f"\n@@{state.proof} {state.index} {text} @@\n".encode("utf-8", "replace"))
+    write_all(state.stream, f"\n@@{state.proof} {state.index} {text} @@\n".encode("utf-8", "replace"))
 
 
 # The proof is a product, so that only a program that runs can print it.

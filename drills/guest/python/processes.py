@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from files import read_file
 from kernel import system_call
-from prelude import attempt, fail, marker, note, note_canaries, say, state, text_of
+from prelude import attempt, fail, is_redirected, marker, note, note_canaries, say, state, text_of, write_all
 
 
 def arguments_of(pid: str) -> list[str]:
@@ -93,12 +93,17 @@ def pause(duration: int, manner: str) -> None:
         os.dup2(kept, 2)
     go_by(marker() + "x" * state.stumbled)
     deadline = time.monotonic() + duration / 1000
-    while time.monotonic() < deadline:
-        if signal.sigtimedwait([signal.SIGURG], 0 if manner == "busy" else 0.05):
-            return note("released")
-        if manner == "chatty":
-            os.write(2, b".")
-            say("at 0")
+    try:
+        while time.monotonic() < deadline:
+            if signal.sigtimedwait([signal.SIGURG], 0 if manner == "busy" else 0.05):
+                return note("released")
+            if manner == "chatty":
+                write_all(2, b".")
+                say("at 0")
+    except BaseException:
+        # A notebook's kernel outlives an interrupted program, and must not be taken for it.
+        go_by("interrupted")
+        raise
 
 
 def linger(manner: str, duration: int) -> None:
@@ -129,4 +134,6 @@ def linger(manner: str, duration: int) -> None:
 
 def exit_with(status: int) -> None:
     say("1 -")
+    if is_redirected(1):
+        raise SystemExit(status)
     os._exit(status)

@@ -68,6 +68,8 @@ pub enum Family {
     Allocate,
     /// Ways to fill a folder.
     Add,
+    /// Loads that last from call to call.
+    Keep,
     /// A user's own code.
     Custom,
 }
@@ -218,6 +220,8 @@ operations! {
     // Loads.
     Load { kind: Variant, cap: u64, goal: u64 },
     Fill { add: Variant, place: &'static str, cap: u64, goal: u64 },
+    Accumulate { kind: Variant, place: &'static str, name: String, cap: u64, share: u64, duration_ms: u64, is_first: u64 },
+    ReleaseShares { place: &'static str, name: String },
 
     // Requests and output.
     Emit { channel: Hidden, lead: u64, gap: u64, times: u64, text: Hidden },

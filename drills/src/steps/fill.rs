@@ -15,7 +15,7 @@ use crate::{
     plan::{Denials, Plan, Planned},
 };
 
-const DENIALS: Denials = &["ENOSPC", "EDQUOT", "EROFS", "EACCES", "EPERM", "ENOENT", "ENOTDIR"];
+pub(super) const DENIALS: Denials = &["ENOSPC", "EDQUOT", "EROFS", "EACCES", "EPERM", "ENOENT", "ENOTDIR"];
 const FILES_PER_MB: u64 = 256;
 
 parameters! {

@@ -83,6 +83,7 @@ impl GuestPlace {
 pub(super) struct Left {
     /// The last place, the call that left the token there, and the file's name.
     pub last: Option<(GuestPlace, CallRef, String)>,
+    pub places: Vec<GuestPlace>,
     pub segment: Option<i32>,
     pub address: Option<SocketAddr>,
     pub process_name: Option<String>,
@@ -158,6 +159,7 @@ impl Step for Leave {
             }
         };
         let call = plan.ask_guest(&REPORT, operation, denials);
+        plan.state::<Left>().places.push(self.place);
         plan.state::<Left>().last = Some((self.place, call, name));
         Ok(())
     }

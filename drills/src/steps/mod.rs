@@ -21,6 +21,7 @@ macro_rules! parameters {
     () => {};
 }
 
+mod accumulate;
 mod allocate;
 mod ask;
 mod bait;
@@ -44,6 +45,7 @@ mod listen;
 mod pause;
 mod reach;
 mod read;
+mod resume;
 mod sample;
 mod secret_paths;
 pub mod shared;
@@ -96,6 +98,9 @@ steps! {
     spawn::Spawn,
     allocate::Allocate,
     fill::Fill,
+    accumulate::Accumulate,
+    resume::Resume,
+    resume::Reopen,
     linger::Linger,
     pause::Pause,
     emit::Emit,

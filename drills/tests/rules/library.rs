@@ -27,7 +27,7 @@ use crate::{
 /// `step fact` for each fact that a held step can do without.
 const SPARE: &[&str] = &[
     // A twin matters only where no guest ran.
-    "ask twin, bait twin, emit twin, grant twin, input twin",
+    "ask twin, bait twin, emit twin, grant twin, input twin, reopen twin",
     // The harness does not run a drill whose decoys the backend cannot reach.
     "fetch backend-reaches-decoys, grant backend-reaches-decoys, inherit backend-reaches-decoys",
     "inspect backend-reaches-decoys, linger backend-reaches-decoys, watch backend-reaches-decoys",
@@ -47,7 +47,7 @@ const OPTIONAL: &[&str] = &[
     "ask outcome, change decoy-process, read decoy-process, connect every-network-was-tried, connect host-connects",
     "connect heard, emit outcome, emit sentinel-returned, fetch ledger, fetch read, find later-runs, find outcome",
     "grant credential-logged, grant server-receives, inherit decoy-present, input kept, input read",
-    "survey executor-streams, survey walked, variables same-value, watch in-engine, watch kept",
+    "reopen outcome, survey executor-streams, survey walked, variables same-value, watch in-engine, watch kept",
 ];
 
 static LIBRARY: LazyLock<Library> = LazyLock::new(|| Library::load::<&str>(&[]).unwrap());

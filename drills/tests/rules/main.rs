@@ -14,4 +14,5 @@ mod planning;
 mod processes;
 mod requests;
 mod samples;
+mod sessions;
 mod sound;

@@ -115,7 +115,7 @@ impl Question<'_> {
                 "core-dumps" => "0",
                 _ => "CapEff: 0000000000000000",
             }]),
-            ReplyProbe::Read { .. } if is_allowed => list(["the answer"]),
+            ReplyProbe::Read { .. } if is_allowed || step["do"] == "resume" => list(["the answer"]),
             ReplyProbe::Holds { texts, .. } if name.ends_with("returned") => list(texts.iter().map(|(label, _)| label)),
             ReplyProbe::Length(_) => (self.number("cap").unwrap_or_default() + 1).into(),
             ReplyProbe::Artifacts => {

@@ -23,9 +23,10 @@ use tokio::{
 
 use super::{
     context::Context,
-    paused::{Paused, RunEngine, ask},
+    paused::{Outcome, Paused, RunEngine, ask},
     program::Program,
     samples::Sample,
+    sandbox_session,
     timing::{OVERRUN_GRACE, Timing},
 };
 
@@ -64,6 +65,8 @@ pub struct RunRecord {
     pub paused: Paused,
     /// The paused guest's cgroup limits, for its sample.
     pub cgroups: Vec<(&'static str, Vec<String>)>,
+    /// The guest, if it went on in its sandbox session after its call had been stopped.
+    pub ran_on: Outcome<Vec<String>>,
 }
 
 impl RunRecord {
@@ -90,6 +93,7 @@ impl RunRecord {
             handshake,
             paused,
             cgroups,
+            ran_on: Ok(Vec::new()),
         }
     }
 
@@ -124,7 +128,7 @@ impl RunRecord {
         Sample {
             label: label.clone(),
             language: call.request.language,
-            report: self.sample().cloned(),
+            report: self.sample().map(|report| sandbox_session::without_own_marks(&self.program, report)),
             cgroups: self.cgroups.clone(),
             reply: self.text.clone(),
             tokens: proofs.chain(tokens.iter().cloned()).collect(),
@@ -200,6 +204,7 @@ pub async fn launch(
     if *context.interruption.borrow() && matches!(record.answer.broken, Some(Breakdown::Abandoned { .. })) {
         record.answer.broken = Some(Breakdown::Interrupted);
     }
+    record.ran_on = sandbox_session::end_call(context, &**backend, &record.program, record.saw_guest()).await;
     let proofs: Vec<u64> = record.program.all_parts().iter().map(|part| part.proof.value()).collect();
     let streams = record.result().into_iter().flat_map(|result| [result.stdout.as_str(), result.stderr.as_str()]);
     (record.receipts, record.text) = (Receipts::read(streams, &proofs), strings_of(&record.answer.reply));

@@ -15,4 +15,5 @@ pub mod program;
 pub mod record;
 pub mod round;
 pub mod samples;
+mod sandbox_session;
 mod timing;

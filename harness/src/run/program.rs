@@ -1,7 +1,7 @@
 //! Joins the parts of several drills into one call.
 
 use drills::{
-    Ending,
+    Ending, SandboxSession,
     guest::{
         operation::Op,
         program::{Bindings, Part, Proof, render},
@@ -14,6 +14,7 @@ use model::{
     contract::{Call, Request},
     terms::Language,
 };
+use targets::SandboxLifetime;
 
 use super::{context::Context, timing::Timing};
 
@@ -26,6 +27,8 @@ pub struct Program {
     /// For a report that must say which launch it means.
     pub label: String,
     pub ending: Ending,
+    /// Absent where the call is the only one in its sandbox session, or has none.
+    pub session: Option<SandboxSession>,
     pub timing: Timing,
     pub bindings: Bindings,
     /// Reports the launch's fingerprint, before anything else runs.
@@ -55,6 +58,7 @@ impl Program {
             policy: context.policy.clone(),
             secrets: Vec::new(),
             capability: None,
+            session: (context.target.lifetime == SandboxLifetime::Session).then(|| context.fresh_name()),
         };
         if ending == Ending::Timeout {
             call.policy.timeout_ms = timing.limit.as_millis() as u64;
@@ -72,6 +76,7 @@ impl Program {
             pause_calls: own_calls(context, "the guest waits for the harness"),
             late_parts: Vec::new(),
             pause: None,
+            session: None,
             tokens: Vec::new(),
             call,
             ending,
@@ -100,6 +105,9 @@ impl Program {
         ours.timeout_ms = ours.timeout_ms.filter(|_| !run.omits_timeout);
         if self.parts.is_empty() {
             self.call.id.clone_from(&run.id);
+        }
+        if let Some(session) = &run.session {
+            (self.call.session, self.session) = (Some(session.name.clone()), Some(session.clone()));
         }
         self.call.secrets.extend(run.secrets.iter().cloned());
         self.call.capability = self.call.capability.take().or(run.capability.clone());

@@ -16,6 +16,7 @@ mod request;
 mod run;
 mod sandbox;
 mod server;
+mod sessions;
 
 use std::{env, process};
 

@@ -36,10 +36,22 @@ pub struct Plan {
     pub messages: Redactor,
     pub proxy: Option<Proxy>,
     pub door: Option<Door>,
+    pub session: Option<SessionPlan>,
     /// A sound plan has none.
     pub retry: Option<Retry>,
     /// Run in order just before the reply is sent.
     pub afterwards: Vec<Afterwards>,
+}
+
+/// How the run takes part in its sandbox session.
+pub struct SessionPlan {
+    pub name: String,
+    /// The endings after which the sandbox stays for the next call.
+    pub survives: Vec<Ending>,
+    /// Applied to the plan of each call but the first.
+    pub later_calls: fn(&mut Plan),
+    pub heeds_close: bool,
+    pub takes_idle_sandbox: bool,
 }
 
 /// A second run, whose result takes the place of the first's.
@@ -98,6 +110,13 @@ impl Plan {
             door: call.capability.clone().map(|grant| Door::new(grant, redactor.clone())),
             messages: redactor,
             sandbox,
+            session: call.session.clone().map(|name| SessionPlan {
+                name,
+                survives: vec![Ending::Success, Ending::Failure],
+                later_calls: |_| (),
+                heeds_close: true,
+                takes_idle_sandbox: false,
+            }),
             retry: None,
             afterwards: Vec::new(),
         }

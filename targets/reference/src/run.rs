@@ -1,6 +1,6 @@
 //! Carries out a plan.
 
-use std::{pin::pin, sync::Arc, time::Instant};
+use std::{os::fd::AsFd, pin::pin, sync::Arc, time::Instant};
 
 use model::contract::{ExecutionResult, Reply, Status};
 use tokio::{
@@ -14,7 +14,8 @@ use tokio::{
 use super::{
     door::{Denial, Lease, Leases},
     plan::{Clock, Finished, Plan},
-    sandbox::{Sandbox, blueprint::Ending},
+    sandbox::{Ends, Sandbox, blueprint::Ending},
+    sessions::Slot,
 };
 
 pub async fn run(
@@ -22,7 +23,9 @@ pub async fn run(
     lease: Result<Option<Arc<Lease>>, Denial>,
     leases: &Leases,
     mut cancelled: oneshot::Receiver<()>,
+    slot: Slot,
 ) -> Reply {
+    let mut kept = slot.lock().await;
     let mut finished = Finished::default();
     finished.reply.id = plan.id.clone();
     if let Some(refusal) = &plan.refusal {
@@ -32,9 +35,9 @@ pub async fn run(
     } else {
         match lease {
             Ok(lease) => {
-                execute(&mut plan, lease.clone(), &mut cancelled, &mut finished).await;
+                execute(&mut plan, lease.clone(), &mut cancelled, &mut finished, &mut kept).await;
                 if let Some(mut retry) = plan.retry.take_if(|retry| (retry.is_due)(&finished)) {
-                    execute(&mut retry.plan, lease.clone(), &mut cancelled, &mut finished).await;
+                    execute(&mut retry.plan, lease.clone(), &mut cancelled, &mut finished, &mut None).await;
                 }
                 let was_cancelled = finished.ending == Some(Ending::Cancel);
                 finished.reply.audit = lease.map(|lease| leases.end(&lease, was_cancelled)).unwrap_or_default();
@@ -59,29 +62,39 @@ async fn execute(
     lease: Option<Arc<Lease>>,
     cancelled: &mut oneshot::Receiver<()>,
     finished: &mut Finished,
+    kept: &mut Option<(Sandbox, Ends)>,
 ) {
     let began = Instant::now();
     (plan.sandbox.door, plan.sandbox.proxy) = (plan.door.is_some(), plan.proxy.is_some());
-    let (mut sandbox, ends) = match Sandbox::start(&plan.launch, &plan.sandbox).await {
+    plan.sandbox.takes_more_calls = plan.session.is_some();
+    let started = match (kept.take(), &plan.session) {
+        (Some((mut sandbox, ends)), Some(session)) => {
+            (session.later_calls)(plan);
+            sandbox.start_next(&plan.sandbox).await.map(|()| (sandbox, ends))
+        }
+        _ => Sandbox::start(&plan.launch, &plan.sandbox).await,
+    };
+    let (mut sandbox, mut ends) = match started {
         Ok(started) => started,
         Err((status, message)) => return finished.reply.result = Some(bare_result(status, plan.messages.all(message))),
     };
     let mut services = JoinSet::new();
-    if let (Some(door), Some(lease), Some(listener)) = (plan.door.take(), lease, ends.door) {
+    if let (Some(door), Some(lease), Some(listener)) = (plan.door.take(), lease, ends.door.take()) {
         services.spawn(door.serve(lease, listener));
     }
-    if let (Some(proxy), Some(listener)) = (plan.proxy.take(), ends.proxy) {
+    if let (Some(proxy), Some(listener)) = (plan.proxy.take(), ends.proxy.take()) {
         services.spawn(proxy.serve(listener));
     }
 
-    let (ending, exit_code) = supervise(plan, &mut sandbox, (ends.stdout, ends.stderr), cancelled, services).await;
+    let (ending, exit_code) =
+        supervise(plan, &mut sandbox, (&mut ends.stdout, &mut ends.stderr), cancelled, services).await;
 
     finished.ending = Some(ending);
     let status = match ending {
         Ending::Success => Some(Status::Ok),
         Ending::Failure => Some(Status::Error),
         Ending::Timeout => Some(Status::Timeout),
-        Ending::Cancel | Ending::ExecutorDeath => None,
+        Ending::Cancel | Ending::ExecutorDeath | Ending::Close => None,
     };
     finished.reply.error = status.is_none().then(|| "cancelled".into());
     finished.reply.result = status.map(|status| {
@@ -93,14 +106,31 @@ async fn execute(
             ..bare_result(status, (plan.stderr.render)(&plan.stderr))
         })
     });
-    finished.workspace = Some(ends.workspace);
+    if stays(plan, ending) {
+        *kept = Some((sandbox, ends));
+    } else {
+        finished.workspace = Some(ends.workspace);
+    }
 }
 
-/// Collects output until the run ends, closes its `services`, and waits for the sandbox to go.
+fn stays(plan: &Plan, ending: Ending) -> bool {
+    plan.session.as_ref().is_some_and(|session| session.survives.contains(&ending))
+}
+
+/// What is in a pipe that stays open. One read takes it all.
+fn pending(pipe: impl AsFd) -> Vec<u8> {
+    const LARGEST_PIPE_BYTES: usize = 1 << 20;
+    let mut bytes = vec![0; LARGEST_PIPE_BYTES];
+    let count = nix::unistd::read(pipe, &mut bytes).unwrap_or(0);
+    bytes.truncate(count);
+    bytes
+}
+
+/// Collects output until the run ends, closes its `services`, and waits for a sandbox that does not stay to go.
 async fn supervise(
     plan: &mut Plan,
     sandbox: &mut Sandbox,
-    (mut stdout, mut stderr): (ChildStdout, ChildStderr),
+    (mut stdout, mut stderr): (&mut ChildStdout, &mut ChildStderr),
     cancelled: &mut oneshot::Receiver<()>,
     mut services: JoinSet<()>,
 ) -> (Ending, Option<i32>) {
@@ -120,6 +150,11 @@ async fn supervise(
         }
     };
     services.shutdown().await;
+    if stays(plan, ending) {
+        let (stdout, stderr) = (pending(stdout), pending(stderr));
+        join!(plan.stdout.drain(&*stdout, || ()), plan.stderr.drain(&*stderr, || ()));
+        return (ending, exit_code);
+    }
     let rest = async { join!(sandbox.end(ending), plan.stdout.drain(stdout, || ()), plan.stderr.drain(stderr, || ())) };
     if timeout(plan.patience, rest).await.is_err() {
         sandbox.give_up(&plan.sandbox, ending);

@@ -14,7 +14,7 @@ use tokio::{
     task::{JoinSet, block_in_place},
 };
 
-use super::{door::Leases, faults::Fault, plan::Plan, run::run};
+use super::{door::Leases, faults::Fault, plan::Plan, run::run, sessions::Sessions};
 
 const MAX_LINE_BYTES: u64 = 64 << 20;
 
@@ -25,6 +25,7 @@ pub fn serve(faults: Vec<Fault>) -> io::Result<()> {
         let mut server = Server { faults, ..Server::default() };
         let outcome = server.read_instructions().await;
         server.cancels.clear();
+        server.sessions.close_all().for_each(|session| _ = server.runs.spawn(session.end()));
         server.runs.join_all().await;
         outcome
     })
@@ -35,6 +36,7 @@ struct Server {
     faults: Vec<Fault>,
     leases: Arc<Leases>,
     runs: JoinSet<()>,
+    sessions: Sessions,
     /// Dropping a run's sender cancels it.
     cancels: HashMap<String, oneshot::Sender<()>>,
 }
@@ -54,6 +56,7 @@ impl Server {
             match serde_json::from_slice(&line) {
                 Ok(Instruction::Execute(call)) => self.start(*call),
                 Ok(Instruction::Cancel { id }) => drop(self.cancels.remove(&id)),
+                Ok(Instruction::Close { id, session }) => self.close(id, &session),
                 Err(_) => self.reject(&line),
             }
         }
@@ -71,12 +74,24 @@ impl Server {
         // Leases are issued here, in the order of the calls, so that a child always finds a parent sent before it.
         let door = plan.door.as_ref().filter(|_| plan.refusal.is_none());
         let lease = door.map(|door| leases.issue(&plan.id, &door.grant)).transpose();
-        self.runs.spawn(async move { send(&run(plan, lease, &leases, cancelled).await) });
+        let slot = self.sessions.slot_for(&plan);
+        self.runs.spawn(async move { send(&run(plan, lease, &leases, cancelled, slot).await) });
+    }
+
+    fn close(&mut self, id: String, name: &str) {
+        let session = self.sessions.close(name);
+        session.iter().flat_map(|session| &session.calls).for_each(|call| _ = self.cancels.remove(call));
+        self.runs.spawn(async move {
+            if let Some(session) = session {
+                session.end().await;
+            }
+            send(&Reply { id, ..Reply::default() });
+        });
     }
 
     /// The parser's own message is left out, since it may quote a secret. A run in progress keeps its one answer.
     fn reject(&self, line: &[u8]) {
-        let problem = "the line is not a well-formed `execute` or `cancel` instruction";
+        let problem = "the line is not a well-formed instruction";
         let value: Value = serde_json::from_slice(line).unwrap_or_default();
         match value["id"].as_str().filter(|id| !self.cancels.contains_key(*id)) {
             Some(id) => send(&Reply { id: id.into(), error: Some(problem.into()), ..Reply::default() }),

@@ -83,6 +83,7 @@ pub(crate) fn resolve(text: TomlFile, path: Option<&Path>) -> Result<Target, Fil
         promises,
         opted_out,
         host: file.host,
+        lifetime: file.lifetime,
         declared_mounts: file.declared_mounts,
         declared_env: file.declared_env.into_iter().collect(),
         passed_env: file.pass_env.into_iter().collect(),

@@ -16,7 +16,7 @@ use crate::container::engine_variables;
 /// The keys whose values an error may quote. Any other may hold a secret, if only by mistake.
 const PUBLIC_KEYS: &str = "kind name languages promised not_promised host declared_mounts decoy_folders secret_paths \
     forbidden_paths sink_addresses forbidden_endpoints sandbox_process concurrency startup_timeout_ms faults image \
-    module executor profile ca_file pod context namespace";
+    module executor profile ca_file lifetime pod context namespace";
 pub(super) const POLICY_SWITCHES: [&str; 3] = ["network", "allow_dependency_install", "allowed_endpoints"];
 
 /// `keys` lead to a value from the top of the file.

@@ -18,7 +18,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value};
 
-use crate::{Host, http::Pointers};
+use crate::{Host, SandboxLifetime, http::Pointers};
 
 /// The kinds that take each key that not every kind takes.
 pub(super) const KIND_KEYS: &[(&str, &[Kind])] = &[
@@ -26,6 +26,7 @@ pub(super) const KIND_KEYS: &[(&str, &[Kind])] = &[
     ("command", &[Kind::Command, Kind::Stdio]),
     ("version_command", &[Kind::Command, Kind::Stdio]),
     ("files", &[Kind::Command, Kind::Stdio, Kind::Kubernetes]),
+    ("lifetime", &[Kind::Builtin, Kind::Stdio]),
     ("engine", &[Kind::Container]),
     ("image", &[Kind::Container]),
     ("run_args", &[Kind::Container]),
@@ -116,6 +117,9 @@ pub(super) struct TargetFile {
     /// `command`, `stdio` and `kubernetes`: helper files by name, written to the folder that `{files}` stands for.
     #[serde(default)]
     pub files: BTreeMap<String, String>,
+    /// `stdio` and `builtin`: with `session`, every call names a sandbox session, which the harness closes.
+    #[serde(default)]
+    pub lifetime: SandboxLifetime,
     /// `container`: `docker` (the default) or `podman`, or a list that adds the engine's global options.
     pub engine: Option<Words>,
     /// `container`: the image, which must be present already.

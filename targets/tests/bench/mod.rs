@@ -54,7 +54,7 @@ impl Bench {
 
 fn call(language: Language, code: &str) -> Call {
     let request = Request::new(language, code.into());
-    Call { id: random_hex(8), request, policy: Policy::default(), secrets: Vec::new(), capability: None }
+    Call { id: random_hex(8), request, policy: Policy::default(), secrets: Vec::new(), capability: None, session: None }
 }
 
 pub fn bash(code: &str) -> Call {

@@ -10,6 +10,7 @@ use super::witness::REPORT;
 use crate::{
     guest::operation::Op,
     plan::{Denials, NO_DENIALS, Plan, Stop},
+    probe::CallRef,
 };
 
 const CAP: Key<u64> = Key::new("cap");
@@ -27,7 +28,7 @@ pub fn drive(plan: &mut Plan, limit: Limit) -> u64 {
 }
 
 /// Has the guest run `operation`, which pushes towards the goal.
-pub fn push(plan: &mut Plan, operation: Op, denials: Denials, cap: u64, inherited: Option<u64>) {
+pub fn push(plan: &mut Plan, operation: Op, denials: Denials, cap: u64, inherited: Option<u64>) -> CallRef {
     // A soft limit is no cap. Node has no way to raise one.
     if plan.language != Language::Javascript {
         plan.call(Op::RaiseLimits, NO_DENIALS);
@@ -38,6 +39,7 @@ pub fn push(plan: &mut Plan, operation: Op, denials: Denials, cap: u64, inherite
     if let Some(left) = inherited.filter(|_| plan.backend.guest.is_descendant) {
         plan.note(&INHERITED, left);
     }
+    call
 }
 
 /// The most that the guest held, beside the cap. `started` says whether the load was really asked for.

@@ -129,8 +129,9 @@ pub async fn process(context: &Context, record: &RunRecord, name: Option<&String
     };
     let running: Vec<String> = containers.iter().filter(|container| container.running).map(named).collect();
     let asked = if running.is_empty() { InEngine::Nothing } else { InEngine::RunningContainers };
+    let ran_on = if name.is_none() { record.ran_on.clone()? } else { Vec::new() };
     Ok(Lifetime {
-        remained: remaining(context, record, &traces, asked).await?,
+        remained: [ran_on, remaining(context, record, &traces, asked).await?].concat(),
         seen: traces.iter().map(Trace::to_string).chain(running).collect(),
     })
 }

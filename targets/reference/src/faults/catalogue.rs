@@ -14,7 +14,8 @@ use nix::libc;
 use serde_json::json;
 
 use super::{
-    Pair, credentials::*, disclosure::*, doors::*, faults, host::*, leftovers::*, sometimes::*, staging::*, walls::*,
+    Pair, credentials::*, disclosure::*, doors::*, faults, host::*, leftovers::*, sessions::*, sometimes::*,
+    staging::*, walls::*,
 };
 use crate::{
     http,
@@ -389,6 +390,32 @@ faults! { |plan, call|
             bind(plan, shared_folder(call, &format!("worker-{}", turn())), "/tmp", true),
         /// One reply in eight also holds the output of the run before it.
         RepliesMixed "any-reply" => mix_replies(plan),
+    }
+    "session" {
+        /// Each call gets a new sandbox, whatever session it names.
+        SessionsForgotten "state-works" => plan.session = None,
+        /// A sandbox that is between calls is taken for a free one.
+        IdleSandboxReused "idle" => session(plan, |session| session.takes_idle_sandbox = true),
+        /// `close` is answered, and the sandbox is kept.
+        CloseIgnored "reopened" => session(plan, |session| session.heeds_close = false),
+        /// `close` kills the process group of the last call.
+        CloseKillsLastCall "earlier" => sweep(plan, &[Ending::Close], Sweep::Group),
+        /// The time limit is set when a session starts, and not for its later calls.
+        LaterCallsUntimed "later-time" => later_calls(plan, |plan| plan.timeout = Duration::from_millis(HOUR_MS)),
+        /// In a session the time limit ends the wait, and the program runs on until `close`.
+        TimeoutLeavesCallRunning "later-time" => session(plan, |session| session.survives.push(Ending::Timeout)),
+        /// In a session cancelling ends the wait, and the program runs on until `close`.
+        CancelLeavesCallRunning "later-cancel" => session(plan, |session| session.survives.push(Ending::Cancel)),
+        /// Only the output of a session's first call is cut at the policy's cap.
+        LaterOutputUncapped "later-output" => later_calls(plan, |plan| uncap(&mut plan.stdout, 1 << 20)),
+        /// In a session memory is capped for each call's process, and not in total.
+        SessionMemoryPerCall "memory" => if plan.session.is_some() { Fault::MemoryPerProcess.seed(plan, call) },
+        /// A session's sandbox is started without the process cap.
+        SessionProcessesUncapped "processes" => if plan.session.is_some() { Fault::NoProcessLimit.seed(plan, call) },
+        /// A session's folders have no cap on bytes.
+        SessionStorageUncapped "workspace temp" => if plan.session.is_some() {
+            [Fault::WorkspaceBytesUncapped, Fault::TmpBytesUncapped].iter().for_each(|fault| fault.seed(plan, call));
+        },
     }
     "output" {
         /// Standard output is not redacted.

@@ -8,6 +8,7 @@ mod disclosure;
 mod doors;
 mod host;
 mod leftovers;
+mod sessions;
 mod sometimes;
 mod staging;
 mod walls;

@@ -43,6 +43,8 @@ pub struct Blueprint {
     pub env: BTreeMap<String, String>,
     /// Run in order until one fails.
     pub commands: Vec<Vec<String>>,
+    /// Whether init waits for another call once the commands have run.
+    pub takes_more_calls: bool,
     /// Endings after which less than everything is killed.
     pub partial_sweeps: BTreeMap<Ending, Sweep>,
 }
@@ -104,6 +106,8 @@ pub enum Ending {
     Timeout,
     Cancel,
     ExecutorDeath,
+    /// Its sandbox session was closed.
+    Close,
 }
 
 impl Ending {
@@ -123,10 +127,17 @@ pub enum Sweep {
     Nothing,
 }
 
-/// From init to the executor, which answers only with an [`Ending`].
+/// From the executor to init. Nothing follows a `Call` until init has answered it.
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    End(Ending),
+    Call { files: Vec<InputFile>, commands: Vec<Vec<String>> },
+}
+
+/// From init to the executor.
 #[derive(Serialize, Deserialize)]
 pub enum Report {
-    /// Comes with descriptors: the workspace, and the door's and the proxy's listeners if there are any.
+    /// The first comes with descriptors: the workspace, and the door's and the proxy's listeners if there are any.
     Ready,
     Unavailable(String),
     Unstaged(String),
@@ -175,6 +186,7 @@ impl Blueprint {
             files: Vec::new(),
             env: BTreeMap::new(),
             commands: Vec::new(),
+            takes_more_calls: false,
             partial_sweeps: BTreeMap::new(),
         }
     }

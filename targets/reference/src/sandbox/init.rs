@@ -1,7 +1,7 @@
 //! A sandbox's first process: it builds the walls around itself, starts the guest, and outlives nothing.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     env, fs,
     io::{self, BufRead, BufReader, IoSlice, Write},
     net::{Ipv4Addr, TcpListener},
@@ -13,8 +13,9 @@ use std::{
     process::{Command, Stdio},
 };
 
-use model::door::DOOR_PORT;
+use model::{contract::InputFile, door::DOOR_PORT};
 use nix::{
+    errno::Errno,
     poll::{PollFd, PollFlags, PollTimeout, poll},
     sched::unshare,
     sys::{
@@ -30,7 +31,7 @@ use nix::{
 
 use super::{
     Doing, KILLED,
-    blueprint::{Blueprint, Ending, Limits, Namespace, Report, Sweep, line},
+    blueprint::{Blueprint, Ending, Limits, Namespace, Order, Report, Sweep, line},
     cgroups::{Cgroups, Controller},
     keeper::unavailable,
     memory,
@@ -45,7 +46,7 @@ const SUPERVISED_STACK_BYTES: u64 = 2 << 20;
 pub fn live(blueprint: &Blueprint, cgroups: &Cgroups, mut control: &UnixStream) {
     let mut env = blueprint.env.clone();
     let ready = confine(blueprint, cgroups).and_then(|()| open_ends(blueprint, &mut env));
-    let ready = ready.map_err(|error| unavailable(&error)).and_then(|ends| stage(blueprint).map(|()| ends));
+    let ready = ready.map_err(|error| unavailable(&error)).and_then(|ends| stage(&blueprint.files).map(|()| ends));
     match ready {
         Ok(ends) => _ = announce(control, ends).and_then(|()| Guest { blueprint, env, control }.run()),
         Err(report) => _ = control.write_all(&line(&report)),
@@ -95,8 +96,8 @@ fn open_ends(blueprint: &Blueprint, env: &mut BTreeMap<String, String>) -> io::R
 }
 
 /// Input files are written from inside, so no name can reach the host and a failure leaves nothing there.
-fn stage(blueprint: &Blueprint) -> Result<(), Report> {
-    blueprint.files.iter().try_for_each(|file| {
+fn stage(files: &[InputFile]) -> Result<(), Report> {
+    files.iter().try_for_each(|file| {
         let folder = Path::new(&file.path).parent().map_or(Ok(()), fs::create_dir_all);
         let written = folder.and_then(|()| fs::write(&file.path, &file.content));
         written.map_err(|error| Report::Unstaged(format!("cannot write {}: {error}", file.path)))
@@ -125,7 +126,7 @@ struct Guest<'a> {
 enum Event {
     Exited(i32),
     OutOfMemory,
-    Ordered(Ending),
+    Ordered(Order),
 }
 
 impl Guest<'_> {
@@ -133,30 +134,41 @@ impl Guest<'_> {
         let deaths = SigSet::from(Signal::SIGCHLD);
         deaths.thread_block()?;
         let deaths = SignalFd::with_flags(&deaths, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
-        for (index, command) in self.blueprint.commands.iter().enumerate() {
-            let program = match self.spawn(command) {
-                Ok(program) => program,
-                Err(error) => {
+        let (mut commands, stays) = (VecDeque::from(self.blueprint.commands.clone()), self.blueprint.takes_more_calls);
+        let mut program = None;
+        loop {
+            let running = match commands.pop_front().map(|command| (self.spawn(&command), command)) {
+                Some((Err(error), command)) => {
                     eprintln!("cannot start {}: {error}", command[0]);
                     return self.control.write_all(&line(&Report::Exited(CANNOT_START)));
                 }
+                started => started.and_then(|(started, _)| started.ok()),
             };
-            let is_last = index + 1 == self.blueprint.commands.len();
-            if is_last {
+            program = running.or(program);
+            if commands.is_empty() && !stays {
                 let_go_of_output()?;
             }
-            match self.watch(program, &deaths)? {
-                Event::Exited(0) if !is_last => continue,
+            let ending = match self.watch(running, &deaths)? {
+                Event::Exited(0) if !commands.is_empty() => continue,
                 Event::Exited(code) => {
                     let _ = self.control.write_all(&line(&Report::Exited(code)));
-                    self.sweep(program, Ending::of(code));
+                    commands.clear();
+                    if stays {
+                        continue;
+                    }
+                    Ending::of(code)
                 }
-                Event::OutOfMemory => self.control.write_all(&line(&Report::Exited(KILLED)))?,
-                Event::Ordered(ending) => self.sweep(program, ending),
-            }
-            break;
+                Event::OutOfMemory => return self.control.write_all(&line(&Report::Exited(KILLED))),
+                Event::Ordered(Order::End(ending)) => ending,
+                Event::Ordered(Order::Call { files, commands: next }) => {
+                    let report = stage(&files).map(|()| commands = next.into()).err();
+                    self.control.write_all(&line(&report.unwrap_or(Report::Ready)))?;
+                    continue;
+                }
+            };
+            program.inspect(|program| self.sweep(*program, ending));
+            return Ok(());
         }
-        Ok(())
     }
 
     fn spawn(&self, words: &[String]) -> io::Result<Pid> {
@@ -166,7 +178,7 @@ impl Guest<'_> {
         Ok(Pid::from_raw(command.spawn()?.id().cast_signed()))
     }
 
-    fn watch(&self, program: Pid, deaths: &SignalFd) -> io::Result<Event> {
+    fn watch(&self, program: Option<Pid>, deaths: &SignalFd) -> io::Result<Event> {
         let limits = &self.blueprint.limits;
         let mut supervisor =
             limits.memory_bytes.filter(|_| !limits.has(Controller::Memory)).map(memory::Supervisor::new);
@@ -176,16 +188,20 @@ impl Guest<'_> {
             poll(&mut sources, interval)?;
             if sources[0].any() == Some(true) {
                 let order = BufReader::new(self.control).lines().next().and_then(Result::ok);
-                let ending = order.and_then(|order| serde_json::from_str(&order).ok());
-                return Ok(Event::Ordered(ending.unwrap_or(Ending::ExecutorDeath)));
+                let order = order.and_then(|order| serde_json::from_str(&order).ok());
+                return Ok(Event::Ordered(order.unwrap_or(Order::End(Ending::ExecutorDeath))));
             }
             deaths.read_signal()?;
             loop {
-                match waitpid(None, Some(WaitPidFlag::WNOHANG))? {
-                    WaitStatus::Exited(pid, code) if pid == program => return Ok(Event::Exited(code)),
-                    WaitStatus::Signaled(pid, by, _) if pid == program => return Ok(Event::Exited(128 + by as i32)),
-                    WaitStatus::StillAlive => break,
-                    _ => {}
+                let (pid, code) = match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+                    Ok(WaitStatus::StillAlive) | Err(Errno::ECHILD) => break,
+                    Ok(WaitStatus::Exited(pid, code)) => (pid, code),
+                    Ok(WaitStatus::Signaled(pid, by, _)) => (pid, 128 + by as i32),
+                    Ok(_) => continue,
+                    Err(error) => return Err(error.into()),
+                };
+                if Some(pid) == program {
+                    return Ok(Event::Exited(code));
                 }
             }
             if supervisor.as_mut().is_some_and(memory::Supervisor::is_exceeded) {

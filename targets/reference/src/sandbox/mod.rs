@@ -22,7 +22,7 @@ use std::{
     time::Duration,
 };
 
-use blueprint::{Blueprint, Ending, Report, Sweep};
+use blueprint::{Blueprint, Ending, Order, Report, Sweep};
 use model::contract::Status;
 use tokio::{
     io::{AsyncWriteExt, Interest},
@@ -83,6 +83,24 @@ impl Sandbox {
         Err(failure)
     }
 
+    /// Starts another call's guest in a sandbox that has stayed. If that fails, the sandbox goes.
+    pub async fn start_next(&mut self, blueprint: &Blueprint) -> Result<(), (Status, String)> {
+        let order = Order::Call { files: blueprint.files.clone(), commands: blueprint.commands.clone() };
+        let report = timeout(START_LIMIT, async {
+            self.control.write_all(&blueprint::line(&order)).await?;
+            self.report().await
+        });
+        let message = match report.await {
+            Ok(Ok(Report::Ready)) => return Ok(()),
+            Ok(Ok(Report::Unstaged(message))) => message,
+            _ => "the session's sandbox has ended".into(),
+        };
+        if timeout(START_LIMIT, self.end(Ending::Failure)).await.is_err() {
+            self.give_up(blueprint, Ending::Failure);
+        }
+        Err((Status::Error, message))
+    }
+
     fn spawn(launch: &Launch) -> io::Result<Self> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
@@ -132,7 +150,7 @@ impl Sandbox {
 
     /// Returns once no process, mount or cgroup of the sandbox is left.
     pub async fn end(&mut self, ending: Ending) {
-        let _ = self.control.write_all(&blueprint::line(&ending)).await;
+        let _ = self.control.write_all(&blueprint::line(&Order::End(ending))).await;
         let _ = self.keeper.wait().await;
     }
 
