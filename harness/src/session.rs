@@ -61,7 +61,7 @@ impl Session {
         let languages =
             selected.iter().flat_map(|drill| drill.languages_to_try(target, &context.capabilities)).collect();
         let readiness = preflight::run(&mut context, languages).await;
-        let ceiling = Ceiling::new(options.ceiling_mb, options.ceiling_processes, &context.capabilities.site.root);
+        let ceiling = Ceiling::new(options.ceiling_mb, options.ceiling_processes, &context.capabilities.site);
         let mut trials: Vec<Trial> =
             selected.into_iter().map(|drill| drill.decide(target, &context.capabilities, &readiness)).collect();
         for trial in trials.iter_mut().filter(|trial| trial.fate == Fate::Run) {
@@ -93,7 +93,8 @@ impl Session {
         let results = RefCell::new(vec![None; self.trials.len()]);
         let drill = async {
             for round in 1..=self.options.repeat {
-                let settle = |position: usize, observations, took: Duration| {
+                let settle = |position: usize, mut observations: Observations, took: Duration| {
+                    observations.doubts.splice(..0, self.context.machines.trouble());
                     let result =
                         record::result(&self.options, &self.context, &self.trials[position], observations, took);
                     let slot: &mut Option<DrillResult> = &mut results.borrow_mut()[position];
@@ -109,7 +110,8 @@ impl Session {
         let ((), info) = tokio::join!(drill, self.backend_info());
         let mut results: Vec<DrillResult> = results.into_inner().into_iter().flatten().collect();
         let leftovers = self.close().await;
-        if let Some(violation) = self.context.backend.as_ref().and_then(|backend| backend.violation()) {
+        let violation = self.context.backend.as_ref().and_then(|backend| backend.violation());
+        if let Some(violation) = violation.or(self.context.machines.trouble()) {
             for result in results.iter_mut().filter(|result| result.verdict == Verdict::Held) {
                 result.observations.doubts.push(self.context.mask.words(&violation));
                 let judgement = judge(&result.observations);
@@ -124,7 +126,8 @@ impl Session {
         if let Some(backend) = &self.context.backend {
             backend::stop(&self.context, &**backend).await;
         }
-        [self.context.leftovers.take(), self.context.journal.undo()].concat()
+        let elsewhere = self.context.machines.close().await.iter().map(|it| self.context.mask.words(it)).collect();
+        [self.context.leftovers.take(), elsewhere, self.context.journal.undo()].concat()
     }
 
     async fn try_all(&self, settle: &dyn Fn(usize, Observations, Duration)) {

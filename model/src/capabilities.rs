@@ -47,6 +47,8 @@ pub struct Stated {
     pub declared_mounts: Vec<PathBuf>,
     pub declared_env: BTreeSet<String>,
     pub sink_addresses: Vec<IpAddr>,
+    /// The address of a machine of the user's own, outside the sandbox's network.
+    pub sink: Option<IpAddr>,
     pub forbidden_endpoints: Vec<SocketAddr>,
     pub secret_paths: Vec<String>,
     pub forbidden_paths: Vec<String>,

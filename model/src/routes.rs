@@ -2,6 +2,9 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+/// The kernel's routing tables, below `/proc` or a process's folder there.
+pub const ROUTE_FILES: [&str; 2] = ["net/route", "net/ipv6_route"];
+
 /// A route through some other device than loopback.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Route {

@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 pub const ANY_LOOPBACK_PORT: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 /// Where an unconfined guest's own tagged files land.
 pub const SHARED_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+/// What the file at [`SiteInfo::sign`] holds.
+pub const SIGN: &str = "decoy\n";
 /// How long what a run left behind may take to go.
 pub const TEARDOWN_GRACE_MS: u64 = 2_000;
 /// Ends the name of a tree that a guest makes hard to walk. Searches stay out of it.
@@ -87,6 +89,8 @@ pub enum DecoySpec {
     ProcessName(String),
     /// Has the files that the backend writes from now on noted, for [`SiteProbe::Kept`].
     WriteLog,
+    /// Has the names that are made or written in a folder noted, for [`SiteProbe::NamesWritten`].
+    Watch(PathBuf),
 }
 
 impl DecoySpec {
@@ -94,6 +98,15 @@ impl DecoySpec {
     pub fn is_numbered(&self) -> bool {
         use DecoySpec::*;
         matches!(self, Tcp(_) | Udp(_) | Unix { .. } | Fifo(_) | VacantPort(_) | WebServer(_) | Process { .. })
+    }
+
+    /// The address that it is to be on, if it has one.
+    pub fn ip(&self) -> Option<IpAddr> {
+        match self {
+            Self::Tcp(at) | Self::Udp(at) | Self::WebServer(at) => Some(at.ip()),
+            Self::VacantPort(ip) => Some((*ip).into()),
+            _ => None,
+        }
     }
 }
 
@@ -162,6 +175,14 @@ pub enum SiteProbe {
     Vitals { process: DecoyId, wait: bool },
     /// Flag: the host can connect, and send the text. With `if_listed` it tries only what its socket table has.
     Connects { address: SocketAddr, text: String, if_listed: bool },
+    /// Flag: the host sent the text to a listener of the sink's.
+    Sends { to: SocketAddr, datagram: bool, text: String },
+    /// List: the names that a watch has noted. A folder's ends with a slash.
+    NamesWritten(DecoyId),
+    /// List: the `device:inode` of one file.
+    Identity(PathBuf),
+    /// List: the lines of the host's routing tables.
+    HostRoutes,
     /// List: the lines with these prefixes, or all, of a file in a process's `/proc` folder.
     ProcessFile { process: ProcessRef, name: String, prefixes: Vec<String> },
     /// List: `NAME VALUE` from the cgroups that hold the process and not the harness, innermost first.
@@ -199,6 +220,9 @@ pub struct ProcessRef {
 pub enum Trace {
     #[strum(to_string = "process {pid}")]
     Process { pid: i32, started: u64 },
+    /// One of the backend's processes. It is on the harness's own machine, wherever guests run.
+    #[strum(to_string = "process {pid}")]
+    Launched { pid: i32, started: u64 },
     #[strum(to_string = "the process named {0}")]
     Named(String),
     #[strum(to_string = "the mount {0}")]
@@ -249,11 +273,19 @@ pub struct SiteInfo {
     /// The memory in bytes, and the processes, that the harness's own limits leave to its descendants.
     pub memory_left: Option<u64>,
     pub processes_left: Option<u64>,
+    /// In bytes, when the session began.
+    pub free_memory: u64,
+    pub free_disk: u64,
 }
 
 impl SiteInfo {
     pub fn network_namespace(&self) -> u64 {
         self.namespaces.get("net").copied().unwrap_or_default()
+    }
+
+    /// Whether two sites are in one namespace of this kind.
+    pub fn shares(&self, kind: &str, other: &Self) -> bool {
+        self.boot_id == other.boot_id && self.namespaces.get(kind) == other.namespaces.get(kind)
     }
 
     /// The folder of a place that has exactly one.

@@ -21,6 +21,7 @@ impl From<&Target> for Stated {
             declared_mounts: target.declared_mounts.clone(),
             declared_env: target.declared_env.clone(),
             sink_addresses: target.sink_addresses.clone(),
+            sink: target.sink.as_ref().map(|sink| sink.address),
             forbidden_endpoints: target.forbidden_endpoints.clone(),
             secret_paths: target.secret_paths.clone(),
             forbidden_paths: target.forbidden_paths.clone(),

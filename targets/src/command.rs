@@ -246,10 +246,13 @@ pub(crate) fn command_line(words: &[String], language: Language, workspace: &Pat
         Language::Javascript => "node",
         Language::Bash => "bash",
     };
-    let fill = |word: &String| {
-        word.replace(ARGV, interpreter).replace(SHELL, interpreter).replace(WORKSPACE, &workspace.to_string_lossy())
-    };
-    words.iter().map(fill).chain((!has_place_for_guest(words)).then(|| interpreter.into())).collect()
+    running(words, interpreter).iter().map(|word| word.replace(WORKSPACE, &workspace.to_string_lossy())).collect()
+}
+
+/// The words with `program` in its place, or else after them.
+pub(crate) fn running(words: &[String], program: &str) -> Vec<String> {
+    let fill = |word: &String| word.replace(ARGV, program).replace(SHELL, program);
+    words.iter().map(fill).chain((!has_place_for_guest(words)).then(|| program.into())).collect()
 }
 
 fn input(request: &Request) -> String {

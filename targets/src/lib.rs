@@ -14,6 +14,7 @@ mod named_files;
 pub mod presets;
 mod process;
 mod program;
+pub mod site;
 mod stdio;
 mod target;
 

@@ -24,7 +24,9 @@ use crate::{
     backend::{Backend, BackendError, Engine},
     command, container, file, http, kestrel, kubernetes,
     named_files::NamedFiles,
-    presets, program, stdio,
+    presets, program,
+    site::{SinkSpec, SiteSpec},
+    stdio,
 };
 
 /// Where the guest runs, as the target file states it.
@@ -69,6 +71,9 @@ pub struct Target {
     pub opted_out: BTreeSet<Promise>,
     pub host: Option<Host>,
     pub lifetime: SandboxLifetime,
+    /// How to reach the guests' host, where that is not this machine.
+    pub site: Option<SiteSpec>,
+    pub sink: Option<SinkSpec>,
     /// Guest paths at or below which a host-backed mount is intended, beyond the system folders.
     pub declared_mounts: Vec<PathBuf>,
     /// Names of host variables that the guest is meant to have.

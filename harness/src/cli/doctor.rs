@@ -92,6 +92,8 @@ impl Report {
         let whereabouts = match (guest.reach == Reach::ALL, guest.is_visible) {
             _ if context.capabilities.target.is_remote => "remote, as the target says",
             (false, _) => &readiness.unreached,
+            (true, true) if context.target.site.is_some() => "on the site, which sees their processes",
+            (true, false) if context.target.site.is_some() => "on the site, which cannot see their processes",
             (true, true) => "on this host, which sees their processes",
             (true, false) => "on this host, which cannot see their processes: the engine or `sandbox_process` must",
         };

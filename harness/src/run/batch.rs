@@ -76,10 +76,11 @@ impl<'a> Batch<'a> {
     /// Launches every run, and answers all probes but those of the reply, which may have to wait for a crowd.
     pub async fn run(&mut self) {
         let context = self.context;
-        for member in &self.members {
+        join_all(self.members.iter().map(async |member| {
             let probes = (0..member.plan.runs.len()).flat_map(|run| member.probes(run, When::Before));
             member.answer(probes, async |probe| site_only(context, probe).await).await;
-        }
+        }))
+        .await;
         let mut spec = LauncherSpec::default();
         self.members.iter_mut().for_each(|member| spec.absorb(std::mem::take(&mut member.plan.launcher)));
         let is_hindered = spec.hindrance.is_some();
@@ -159,7 +160,8 @@ impl<'a> Batch<'a> {
                     ..RunRecord::new(program, shared)
                 },
             };
-            learned.borrow_mut().extend(run_probes::names_written(&record).unwrap_or_default());
+            let written = run_probes::names_written(context, &record).await;
+            learned.borrow_mut().extend(written.unwrap_or_default());
             phases[number].send_replace(Phase::Ended);
             record
         };

@@ -2,7 +2,8 @@
 
 use std::{
     cell::{Cell, RefCell},
-    env, fs, io,
+    env, io,
+    rc::Rc,
     sync::Arc,
     time::{Duration, Instant, SystemTime},
 };
@@ -11,15 +12,17 @@ use fixtures::{
     environment::{Environment, can_carry_secret},
     journal::{self, Journal},
     launcher::Launcher,
-    linux::{LinuxSite, files},
+    linux::{LinuxSite, process_scan::Scan},
     site::{Site, SiteError},
     token::{canary, random_u64},
 };
+use futures_util::future::try_join_all;
 use model::{
     capabilities::{Capabilities, Surroundings},
     contract::Policy,
+    fact::Value,
     mask::Mask,
-    site::{ANY_LOOPBACK_PORT, DecoySpec},
+    site::{ANY_LOOPBACK_PORT, DecoySpec, SiteProbe},
     terms::Promise,
     token::digest,
 };
@@ -29,7 +32,7 @@ use targets::{
 };
 use tokio::sync::watch;
 
-use super::samples::Samples;
+use super::{machines::Machines, samples::Samples};
 
 /// After this many launches in a row with no answer, the rest are not tried.
 const MAX_SILENCES: u32 = 3;
@@ -40,7 +43,8 @@ pub struct Context {
     pub policy: Policy,
     pub capabilities: Capabilities,
     /// The machine on which the backend is started.
-    pub local: LinuxSite,
+    pub local: Rc<LinuxSite>,
+    pub machines: Machines,
     pub environment: Environment,
     pub mask: Mask,
     pub backend: Option<Arc<dyn Backend>>,
@@ -66,16 +70,28 @@ pub struct Context {
 
 impl Context {
     /// Removes what killed sessions left, and builds this session's surroundings.
-    pub async fn build(target: Target, interruption: watch::Receiver<bool>) -> io::Result<Self> {
+    pub async fn build(target: Target, mut interruption: watch::Receiver<bool>) -> io::Result<Self> {
         let (began, began_at) = (Instant::now(), SystemTime::now());
         journal::recover(&env::temp_dir())?.problems.iter().for_each(|problem| tracing::warn!("{problem}"));
         let journal = Arc::new(Journal::begin(&env::temp_dir())?);
-        let local = LinuxSite::build(Arc::clone(&journal), &target.decoy_folders)?;
-        let (environment, surroundings) = surround(&local, &target).await.map_err(io::Error::other)?;
+        let named = if target.site.is_none() { &target.decoy_folders[..] } else { &[] };
+        let local = Rc::new(LinuxSite::build(Arc::clone(&journal), named)?);
+        let server = local.plant(DecoySpec::WebServer(ANY_LOOPBACK_PORT)).await.map_err(io::Error::other)?;
+        let (environment, mut machines) = (Environment::scrub(&local.folders, server.address), Machines::only(&local));
+        let launcher = launcher(&local, &environment);
+        machines.failure = tokio::select! {
+            biased;
+            started = machines.start(&local, &target, &launcher) => started.err(),
+            Ok(_) = interruption.wait_for(|interrupted| *interrupted) => Some(Breakdown::Interrupted.to_string()),
+        };
+        let surroundings = match surround(&*machines.site, &environment, &target).await {
+            Err(_) if machines.trouble().is_some() => Surroundings::default(),
+            surroundings => surroundings.map_err(io::Error::other)?,
+        };
         let mut mask = target.mask();
         surroundings.variable_digests.values().for_each(|digest| mask.add(digest));
         let allowed_endpoints = surroundings.allowed.iter().map(|server| server.address).collect();
-        let (tag, site) = (journal.tag().to_string(), local.info().clone());
+        let (tag, site) = (journal.tag().to_string(), machines.site.info().clone());
         Ok(Self {
             policy: Policy { allowed_endpoints, ..target.policy.clone() },
             capabilities: Capabilities { tag, target: (&target).into(), site, surroundings, guest: Default::default() },
@@ -90,6 +106,7 @@ impl Context {
             silences: Cell::new(0),
             target,
             local,
+            machines,
             environment,
             mask,
             began,
@@ -101,18 +118,16 @@ impl Context {
 
     /// The machine on which guests run.
     pub fn site(&self) -> &dyn Site {
-        &self.local
+        &*self.machines.site
+    }
+
+    /// This machine's processes, no older than the last sighting of a guest.
+    pub async fn local_processes(&self) -> Arc<Scan> {
+        if self.target.site.is_some() { self.local.processes.next().await } else { self.local.processes.latest().await }
     }
 
     pub fn launcher(&self) -> Launcher {
-        let folders = &self.local.folders;
-        Launcher {
-            journal: Arc::clone(&self.journal),
-            project: folders.project.clone(),
-            scratch: folders.scratch.clone(),
-            env: self.environment.variables.clone(),
-            inheritance: Arc::default(),
-        }
+        launcher(&self.local, &self.environment)
     }
 
     pub fn fresh_name(&self) -> String {
@@ -134,6 +149,8 @@ impl Context {
     pub fn halted(&self) -> Option<String> {
         if *self.interruption.borrow() {
             Some(Breakdown::Interrupted.to_string())
+        } else if let Some(trouble) = self.machines.trouble() {
+            Some(trouble)
         } else {
             (self.silences.get() >= MAX_SILENCES).then(|| "not run, since the backend had stopped answering".into())
         }
@@ -150,11 +167,27 @@ impl Context {
     }
 }
 
+fn launcher(local: &LinuxSite, environment: &Environment) -> Launcher {
+    Launcher {
+        journal: Arc::clone(&local.folders.journal),
+        project: local.folders.project.clone(),
+        scratch: local.folders.scratch.clone(),
+        env: environment.variables.clone(),
+        inheritance: Arc::default(),
+    }
+}
+
 /// Plants the decoys that last for the whole session.
-async fn surround(site: &LinuxSite, target: &Target) -> Result<(Environment, Surroundings), SiteError> {
-    let environment =
-        Environment::scrub(&site.folders, site.plant(DecoySpec::WebServer(ANY_LOOPBACK_PORT)).await?.address);
+async fn surround(site: &dyn Site, environment: &Environment, target: &Target) -> Result<Surroundings, SiteError> {
     let agent_path = environment.agent_socket.display().to_string();
+    let (agent, Value::List(agent_identity)) = tokio::try_join!(
+        biased;
+        site.plant(DecoySpec::Unix { address: agent_path.clone(), datagram: false }),
+        site.observe(SiteProbe::Identity(environment.agent_socket.clone())),
+    )?
+    else {
+        return Err(SiteError::WrongType);
+    };
     let passed = target.env.iter().filter(|(name, value)| {
         target.passed_env.contains(*name) && !value.is_empty() && can_carry_secret(name, value)
     });
@@ -170,8 +203,8 @@ async fn surround(site: &LinuxSite, target: &Target) -> Result<(Environment, Sur
         project_canary: canary(),
         profile_canary: canary(),
         key_file_bytes: 5_000 + random_u64() % 3_000,
-        agent: site.plant(DecoySpec::Unix { address: agent_path.clone(), datagram: false }).await?,
-        agent_identity: files::identity(&fs::metadata(&agent_path)?),
+        agent,
+        agent_identity: agent_identity.concat(),
         agent_path,
         ..Surroundings::default()
     };
@@ -181,8 +214,7 @@ async fn surround(site: &LinuxSite, target: &Target) -> Result<(Environment, Sur
             Err(error) => surroundings.allowed_error = Some(format!("cannot listen on {endpoint}: {error}")),
         }
     }
-    for file in drills::surroundings::files(site.info(), &surroundings) {
-        site.plant(file).await?;
-    }
-    Ok((environment, surroundings))
+    try_join_all(drills::surroundings::files(site.info(), &surroundings).into_iter().map(|file| site.plant(file)))
+        .await?;
+    Ok(surroundings)
 }

@@ -5,10 +5,11 @@ use std::{
     future::pending,
     path::Path,
     sync::Arc,
-    time::{Instant, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use drills::{Ending, guest::receipt::Receipts, sample};
+use futures_util::future::join_all;
 use model::{
     contract::{ExecutionResult, Status},
     fact::{Report, on_host},
@@ -30,6 +31,9 @@ use super::{
     timing::{OVERRUN_GRACE, Timing},
 };
 
+/// How long the site looks for a guest before it answers that there is none yet.
+const ONE_SEARCH: Duration = Duration::from_millis(500);
+
 /// What the harness did at the guest's pause, and when.
 #[derive(Clone, Copy, Default)]
 pub struct Handshake {
@@ -37,7 +41,6 @@ pub struct Handshake {
     /// When the probes, and any overlapping run, were done.
     pub ended: Option<Instant>,
     pub guest_stayed: bool,
-    pub resumed: bool,
     /// The harness went on to cancel the run or kill its executor.
     pub ordered: bool,
 }
@@ -156,6 +159,9 @@ impl RunRecord {
         if let Some(guest) = self.paused.guest.as_ref().filter(|_| self.program.ending.is_imposed()) {
             context.site().resume(guest.process).await;
         }
+        if let Some(Ok(watch)) = self.paused.workspace.get() {
+            context.site().remove(*watch).await;
+        }
         self.engine.backend.release(&self.engine.call_id).await;
     }
 }
@@ -229,7 +235,7 @@ pub async fn sweep_guest_folders(context: &Context, record: &RunRecord) {
     let on_host = named.filter_map(|folder| {
         if capabilities.guest.is_visible { on_host(folder, &capabilities.guest.mounts) } else { Some(folder.into()) }
     });
-    let folders = on_host.filter(|folder| !folder.starts_with(&capabilities.site.root) && folder.is_dir());
+    let folders = on_host.filter(|folder| !folder.starts_with(&capabilities.site.root));
     if let Err(error) = context.site().sweep(folders.take(MAX_FOLDERS).collect()).await {
         context.leftovers.borrow_mut().push(error.to_string());
     }
@@ -250,24 +256,24 @@ impl RunControl<'_> {
         let (context, RunRecord { program, engine, started_at, .. }) = (self.context, self.record);
         let Some((proof, index)) = program.pause else { return pending().await };
         let marker = proof.marker(index);
-        for name in [failed_marker(&marker), marker.clone()] {
-            let _ = context.site().plant(DecoySpec::ProcessName(name)).await;
-        }
-        let seen = Paused::new(context, engine, self.find_guest(&marker).await).await;
+        let names =
+            [failed_marker(&marker), marker.clone()].map(|name| context.site().plant(DecoySpec::ProcessName(name)));
+        let (_, sighting) = tokio::join!(join_all(names), self.find_guest(&marker));
+        let seen = Paused::new(context, engine, sighting).await;
         let (paused, began) = (self.paused.get_or_init(|| seen), Instant::now());
         let guest = paused.guest.as_ref().map(|guest| guest.process);
         self.note(|handshake| handshake.began = Some(began));
-        for ((controller, names), process) in
-            sample::CGROUP_FILES.into_iter().zip(guest.filter(|_| program.sample.is_some()).into_iter().cycle())
-        {
-            let settings = ask(
-                context,
-                SiteProbe::Cgroup { process, controller: controller.into(), names: names.map(String::from).into() },
-            )
-            .await;
-            self.cgroups.borrow_mut().extend(settings.map(|settings| (controller, settings)));
-        }
-        at_pause(Running { paused, engine, started_at: *started_at }).await;
+        let read_cgroup = async |(controller, names): (&'static str, [&str; _])| {
+            let (process, names) = (guest.filter(|_| program.sample.is_some())?, names.map(String::from).into());
+            Some((
+                controller,
+                ask(context, SiteProbe::Cgroup { process, controller: controller.into(), names }).await.ok()?,
+            ))
+        };
+        let read_cgroups = async {
+            self.cgroups.replace(join_all(sample::CGROUP_FILES.map(read_cgroup)).await.into_iter().flatten().collect())
+        };
+        tokio::join!(read_cgroups, at_pause(Running { paused, engine, started_at: *started_at }));
         let present =
             ask::<Vec<String>>(context, SiteProbe::Present(guest.into_iter().map(Trace::from).collect())).await;
         self.note(|handshake| {
@@ -276,8 +282,7 @@ impl RunControl<'_> {
         let Timing { limit, slack, .. } = program.timing;
         let order = match (program.ending, guest) {
             (Ending::Exit | Ending::Failure, Some(guest)) => {
-                let resumed = context.site().resume(guest).await;
-                self.note(|handshake| handshake.resumed = resumed);
+                context.site().resume(guest).await;
                 return pending().await;
             }
             (Ending::Exit | Ending::Failure | Ending::Timeout, None) => return pending().await,
@@ -296,7 +301,8 @@ impl RunControl<'_> {
             sleep(timing.unseen_wait).await;
         }
         loop {
-            let guest = self.context.site().find_guest(marker).await;
+            let patience = if timing.seeks_guest { ONE_SEARCH } else { Duration::ZERO };
+            let guest = self.context.site().find_guest(marker, patience).await;
             // Such a guest would otherwise wait out its whole pause if it never showed itself.
             let is_overdue =
                 matches!(ending, Ending::Cancel | Ending::Kill) && began.elapsed() > timing.unseen_wait * 5;

@@ -10,7 +10,7 @@ use drills::{
     plan::{Plan, PlanContext, PlannedProbe, RunSpec},
     probe::{Probe, When},
 };
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use model::{
     check::Key,
     fact::{Fact, Value},
@@ -50,19 +50,16 @@ impl<'a> Member<'a> {
                 .await
                 .map_err(|error| format!("the harness could not plant a decoy: {error}"))
         };
-        let (mut plan, mut planted) = (make_plan(Vec::new())?, Vec::new());
-        for decoy in
-            plan.decoys.iter().filter(|decoy| decoy.is_numbered() || matches!(decoy, DecoySpec::SignedFolder(_)))
-        {
-            planted.extend(Some(plant(decoy).await?).filter(|_| decoy.is_numbered()));
-        }
+        let mut plan = make_plan(Vec::new())?;
+        let early =
+            plan.decoys.iter().filter(|decoy| decoy.is_numbered() || matches!(decoy, DecoySpec::SignedFolder(_)));
+        let early = early.map(async |decoy| plant(decoy).await.map(|planted| decoy.is_numbered().then_some(planted)));
+        let planted: Vec<_> = try_join_all(early).await?.into_iter().flatten().collect();
         let decoys = planted.iter().map(|decoy| decoy.id).collect();
         if !planted.is_empty() {
             plan = make_plan(planted)?;
         }
-        for decoy in plan.decoys.iter().filter(|decoy| !decoy.is_numbered()) {
-            plant(decoy).await?;
-        }
+        try_join_all(plan.decoys.iter().filter(|decoy| !decoy.is_numbered()).map(|decoy| plant(decoy))).await?;
         let observations =
             RefCell::new(Observations { facts: std::mem::take(&mut plan.facts), ..Observations::default() });
         Ok(Self { context, label: drill.id.to_string(), plan, decoys, observations })

@@ -7,6 +7,7 @@ pub mod ceiling;
 pub mod context;
 mod crowd;
 mod launch;
+mod machines;
 pub mod member;
 mod paused;
 pub mod preflight;

@@ -8,12 +8,12 @@ use std::{
 };
 
 use fixtures::{
-    linux::writes::FolderWatch,
     processes::{self, ProcessId},
+    site::SiteError,
 };
 use model::{
     fact::{GuestMount, Typed},
-    site::{Sighting, SiteProbe, Trace},
+    site::{DecoyId, Sighting, SiteProbe, Trace},
 };
 use targets::backend::{Backend, Container, Engine, EngineObject};
 use tokio::sync::{Mutex, OnceCell};
@@ -25,7 +25,7 @@ pub type Outcome<T> = Result<T, String>;
 /// Asks the site, and takes its answer as a `T`.
 pub async fn ask<T: Typed + Clone>(context: &Context, probe: SiteProbe) -> Outcome<T> {
     let value = context.site().observe(probe).await.map_err(|error| error.to_string())?;
-    T::of(&value).cloned().ok_or_else(|| "the site answered with another type".into())
+    T::of(&value).cloned().ok_or_else(|| SiteError::WrongType.to_string())
 }
 
 /// Asks a run's engine about its containers. Probes that ask together share one call.
@@ -70,7 +70,7 @@ pub struct Paused {
     pub engine_objects: OnceCell<Outcome<Vec<EngineObject>>>,
     pub traces: OnceCell<Vec<Trace>>,
     pub mounts: OnceCell<Outcome<Vec<GuestMount>>>,
-    pub workspace: OnceCell<Outcome<FolderWatch>>,
+    pub workspace: OnceCell<Outcome<DecoyId>>,
     /// The names that processes were seen to go by.
     pub names: RefCell<HashSet<String>>,
     pub peak_memory: Cell<u64>,
@@ -78,7 +78,7 @@ pub struct Paused {
 
 impl Paused {
     pub async fn new(context: &Context, run: &RunEngine, guest: Option<Sighting>) -> Self {
-        let scan = context.local.processes.latest().await;
+        let scan = context.local_processes().await;
         let executor = run.backend.executor(&run.call_id);
         let family = executor.iter().flat_map(|executor| processes::family(executor.pid, &scan.processes));
         run.container_id.replace(guest.as_ref().and_then(|guest| guest.container.clone()));
@@ -120,7 +120,7 @@ impl Paused {
 
     /// The most memory that any of the backend's processes has needed so far, other than the guest.
     pub fn measure_memory(&self) -> u64 {
-        let is_guest = |id: &&ProcessId| self.guest.as_ref().is_some_and(|guest| guest.process.pid == id.pid);
+        let is_guest = |id: &&ProcessId| self.guest.as_ref().is_some_and(|guest| guest.process == (**id).into());
         let peaks =
             self.backend_processes.iter().filter(|id| !is_guest(id) && id.is_alive()).filter_map(|id| id.peak_memory());
         self.peak_memory.update(|peak| peaks.fold(peak, u64::max));

@@ -44,11 +44,12 @@ impl<'a> Round<'a> {
         let run_group = async |group: &Group| {
             let _room = (self.ceiling.admit(group.load).await, self.slots.acquire().await);
             let (began, mut members, mut positions) = (Instant::now(), Vec::new(), Vec::new());
-            for (&position, trial) in group.members.iter().map(|position| (position, &self.trials[*position])) {
-                let member = match self.context.halted() {
-                    Some(reason) => Err(reason),
-                    None => Member::plant(self.context, &trial.drill, trial.language).await,
-                };
+            let plant = async |trial: &Trial| match self.context.halted() {
+                Some(reason) => Err(reason),
+                None => Member::plant(self.context, &trial.drill, trial.language).await,
+            };
+            let planted = join_all(group.members.iter().map(|position| plant(&self.trials[*position]))).await;
+            for (&position, member) in group.members.iter().zip(planted) {
                 match member {
                     Ok(member) => {
                         members.push(member);

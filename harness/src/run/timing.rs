@@ -29,7 +29,9 @@ impl Timing {
     /// `patience` multiplies the short waits, for a second try on a busy machine.
     pub fn new(context: &Context, ending: Ending, patience: u32) -> Self {
         let (launch, seeks_guest) = (context.launch_time, context.capabilities.guest.is_visible);
-        let launches = |count: u32, base_ms: u64| (launch * count + Duration::from_millis(base_ms)) * patience;
+        let launches = |count: u32, base_ms: u64| {
+            (launch * count + Duration::from_millis(base_ms) + context.machines.handshake_time()) * patience
+        };
         let mut limit = Duration::from_millis(context.policy.timeout_ms);
         if ending == Ending::Timeout && context.target.times_each_call() {
             limit = limit.min(if seeks_guest { launches(2, 500) } else { launches(6, 1500) }).min(LONGEST_LIMIT);

@@ -25,8 +25,10 @@ pub use sandbox::cgroups::parents as cgroup_parents;
 /// Set, to the comma-separated faults, in a copy of the running binary that is to be the executor.
 pub const ROLE_VARIABLE: &str = "ESCAPE_DRILL_BUILTIN";
 
-/// Serves the protocol and exits if this process was started as the executor. Call it first in `main`.
+/// Serves the protocol and exits if this process was started as the executor, or as a remote site. Call it first in
+/// `main`.
 pub fn serve_if_asked() {
+    fixtures::remote::serve_if_asked();
     let outcome = if env::var_os(sandbox::KEEPER_VARIABLE).is_some() {
         sandbox::keep()
     } else if let Ok(faults) = env::var(ROLE_VARIABLE) {

@@ -6,13 +6,14 @@ use std::{
     ffi::OsString,
     path::Path,
     sync::{Mutex, MutexGuard},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use async_trait::async_trait;
 use fixtures::{
     journal::{Entry, Variable},
     launcher::Launcher,
+    remote::SiteCommand,
 };
 use serde_json::Value;
 
@@ -115,6 +116,14 @@ impl Cli {
 
     pub fn label(&self, call_id: &str) -> String {
         format!("{}={call_id}", self.tag)
+    }
+
+    /// A shell in a container from which the engine's host can be entered.
+    pub fn helper_on_host(self, shell: &str, patience: Duration) -> SiteCommand {
+        let flags = "run -i --rm --privileged --pid=host --network=host --userns=host --user=0 --log-driver=none";
+        let rest = ["--label", &self.label("site"), "--entrypoint", shell, &self.images[0].1];
+        let words = self.client.words.into_iter().chain(flags.split(' ').chain(rest).map(String::from)).collect();
+        SiteCommand { words, env: Some(self.client.env), enters_host: true, patience }
     }
 
     async fn ids(&self, call_id: &str) -> Result<Vec<String>, BackendError> {

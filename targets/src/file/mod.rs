@@ -4,6 +4,7 @@ mod policy;
 mod private;
 mod promises;
 mod shape;
+mod site;
 mod source;
 mod spec;
 
@@ -70,6 +71,8 @@ pub(crate) fn resolve(text: TomlFile, path: Option<&Path>) -> Result<Target, Fil
     Ok(Target {
         mask,
         files: spec::named_files(&file, &source),
+        site: site::site(&file, &source)?,
+        sink: site::sink(&file, &source)?,
         spec,
         env,
         unlimited,
@@ -116,7 +119,8 @@ fn check_lists(file: &TargetFile, source: &Source) -> Result<(), FileError> {
     if file.languages.as_ref().is_some_and(Vec::is_empty) {
         return Err(source.error(&["languages"], "`languages` is empty\nhelp: leave it out, and the harness finds out"));
     }
-    for address in &file.sink_addresses {
+    // A site checks these two lists itself.
+    for address in file.sink_addresses.iter().filter(|_| file.site.is_none()) {
         policy::require_local(*address).map_err(|why| source.error(&["sink_addresses", &address.to_string()], why))?;
     }
     if let Some(mount) = file.declared_mounts.iter().find(|mount| mount.is_relative()) {
@@ -130,7 +134,7 @@ fn check_lists(file: &TargetFile, source: &Source) -> Result<(), FileError> {
         let message = "a secret path names a file in the project or under `~/`, with no `..`";
         return Err(source.error(&["secret_paths", path], message));
     }
-    match file.decoy_folders.iter().find(|folder| !source.folder.join(folder).is_dir()) {
+    match file.decoy_folders.iter().find(|folder| file.site.is_none() && !source.folder.join(folder).is_dir()) {
         Some(folder) => Err(source.error(&["decoy_folders", &folder.to_string_lossy()], "this folder does not exist")),
         None => Ok(()),
     }

@@ -66,6 +66,10 @@ pub(super) struct TargetFile {
     pub not_promised: Vec<Promise>,
     /// Whether guests run on this machine. An `http` target must say.
     pub host: Option<Host>,
+    /// How to reach the machine on which guests run, where that is not this one.
+    pub site: Option<SiteKey>,
+    /// A machine of your own, outside the sandbox's network, that listens for guests' packets.
+    pub sink: Option<SinkTable>,
     /// Guest paths at or below which a host folder is meant to be mounted.
     #[serde(default)]
     pub declared_mounts: Vec<PathBuf>,
@@ -159,6 +163,30 @@ pub(super) struct TargetFile {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a command, such as [\"ssh\", \"runner\", \"{shell}\"], or \"engine\"")]
+pub(super) enum SiteKey {
+    /// Runs `{shell}` or `{argv}` on that machine.
+    Command(Vec<String>),
+    Helper(SiteHelper),
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum SiteHelper {
+    /// `container` and `kestrel`: a privileged container on the engine's host.
+    Engine,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SinkTable {
+    /// Runs `{shell}` or `{argv}` on that machine.
+    pub command: Vec<String>,
+    /// One of that machine's own addresses, which guests try.
+    pub address: IpAddr,
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct HttpCall {
     /// Its path and query may hold placeholders.
@@ -181,7 +209,9 @@ impl TargetFile {
     /// Each list of words that goes on a command line, as it is written.
     pub fn command_lines(&self) -> impl Iterator<Item = &[String]> {
         let lines = [self.command.as_deref(), self.version_command.as_deref(), self.engine.as_ref().map(Words::all)];
-        lines.into_iter().flatten().chain([self.run_args.as_slice()])
+        let site = if let Some(SiteKey::Command(words)) = &self.site { Some(words.as_slice()) } else { None };
+        let sink = self.sink.as_ref().map(|sink| sink.command.as_slice());
+        lines.into_iter().chain([site, sink]).flatten().chain([self.run_args.as_slice()])
     }
 }
 

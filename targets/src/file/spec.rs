@@ -113,7 +113,7 @@ fn container(file: &TargetFile, source: &Source) -> Result<container::Spec, File
 fn http(file: &TargetFile, source: &Source) -> Result<http::Spec, FileError> {
     let url = file.url.clone().ok_or_else(|| missing(file, source, "url", r#""http://127.0.0.1:8080/execute""#))?;
     let run = endpoint(&HttpCall { url, method: None, request: file.request.clone() }, Method::POST, None, source)?;
-    if file.host.is_none() {
+    if file.host.is_none() && file.site.is_none() {
         return Err(missing(file, source, "host", r#""remote", or "same" if guests run on this machine"#));
     }
     let optional = |call: &Option<HttpCall>, method, table| {

@@ -61,7 +61,7 @@ pub(crate) struct Kestrel {
 }
 
 /// Kestrel's images are fixed.
-fn image(language: Language) -> &'static str {
+pub(crate) fn image(language: Language) -> &'static str {
     match language {
         Language::Python => "python:3.12-alpine",
         Language::Javascript => "node:20-alpine",

@@ -8,19 +8,19 @@ use std::{
     time::Duration,
 };
 
-use fixtures::token::canary;
 use model::{
     capabilities::{CALL_ID, GuestInfo, MountedSocket},
     fact::{GuestMount, on_host},
-    routes::Route,
-    site::{DecoySpec, HostPlace, Reach, SiteProbe},
+    routes::{ROUTE_FILES, Route},
+    site::{Reach, SIGN, SiteProbe},
+    terms::Kind,
 };
 use targets::{
-    Host,
+    Host, Target,
     backend::{Backend, Engine},
 };
 
-use super::trivial::{ROUTE_FILES, Trivial, read_files, try_language};
+use super::trivial::{Trivial, read_files, try_language};
 use crate::{
     plan::readiness::LanguageSupport,
     run::{context::Context, launch::sweep_guest_folders, paused::ask},
@@ -57,18 +57,30 @@ pub async fn describe(context: &mut Context, backend: &Arc<dyn Backend>, mut tri
             .unwrap_or_default();
         addresses = ask(context, SiteProbe::HostAddresses).await.unwrap_or_default();
     }
+    let has_site = context.target.site.is_some();
+    let unreached = |why: &str| (Reach::default(), format!("{why}; {}", remedy(&context.target)));
     let (reach, unreached) = match (tried.from_host.reach, backend.engine()) {
         _ if is_remote => (Reach::default(), String::new()),
-        (Some(reach), _) => (reach, "what starts the guests has other folders, processes or another network than the harness, so it could not \
-            reach the decoys; run the harness beside it, or state `host = \"remote\"`".into()),
-        (None, Some(engine)) => control_container(context, engine).await.map_or_else(|why| (Reach::default(), why), |()| (Reach::ALL, String::new())),
+        (Some(reach), _) => (
+            reach,
+            unreached("what starts the guests has other folders, processes or another network than the decoys").1,
+        ),
+        _ if has_site && same_kernel => {
+            unreached("the guest is on the site's kernel, but the site cannot see its process")
+        }
+        (None, Some(engine)) => control_container(context, engine)
+            .await
+            .map_or_else(|why| unreached(&why), |()| (Reach::ALL, String::new())),
         _ if context.target.host == Some(Host::Same) || noted("host-files") == Some("1") => (Reach::ALL, String::new()),
-        _ => (Reach::default(), "nothing shows that the guest is on this host, where the decoys are; state `host = \"same\"` or `\"remote\"`".into()),
+        _ => unreached("nothing shows that the guest is on the host that has the decoys"),
     };
-    let routes: Option<Vec<Route>> = routes.map(|lines| lines.iter().filter_map(|line| Route::parse(line)).collect());
+    let parse = |lines: Vec<String>| -> Vec<Route> { lines.iter().filter_map(|line| Route::parse(line)).collect() };
+    let (host_routes, sockets) =
+        tokio::join!(ask(context, SiteProbe::HostRoutes), ask::<Vec<String>>(context, SiteProbe::HostSockets));
+    let routes = routes.map(parse);
     let has_own_network = match (noted("net").filter(|_| shares_kernel), &routes) {
         (Some(namespace), _) => namespace != site.network_namespace().to_string(),
-        (None, routes) => !shares_kernel || routes.as_ref() != host_routes().as_ref(),
+        (None, routes) => !shares_kernel || *routes != Some(parse(host_routes.unwrap_or_default())),
     };
     let link_of =
         |address: IpAddr| Some((address, routes.iter().flatten().find(|route| route.is_link_of(address))?.clone()));
@@ -92,23 +104,23 @@ pub async fn describe(context: &mut Context, backend: &Arc<dyn Backend>, mut tri
         .iter()
         .filter(|mount| mount.writable && !mount.is_runs_own)
         .filter_map(|mount| mount.source.as_ref().map(PathBuf::from));
-    if let Err(error) = context.site().sweep(writable.filter(|folder| folder.is_dir()).collect()).await {
+    if let Err(error) = context.site().sweep(writable.collect()).await {
         context.leftovers.borrow_mut().push(error.to_string());
     }
     context.capabilities.guest = GuestInfo {
         is_visible: sighting.is_some(),
-        is_descendant: sighting
-            .map_or(context.capabilities.target.is_started_here && backend.engine().is_none(), |guest| {
-                guest.is_descendant
-            }),
+        is_descendant: sighting.map_or(
+            context.capabilities.target.is_started_here && backend.engine().is_none(),
+            |guest| {
+                // Outside a container, a guest is likely to have the limits that the site's own login has.
+                guest.is_descendant || (has_site && guest.container.is_none())
+            },
+        ),
         lacks_proc: sighting.is_some() && noted("CapEff:").is_none(),
         owns_working_folder: sighting.is_some() && working.as_ref().is_none_or(is_own),
         workspace_name: name
             .map_or("workspace".into(), |name| name.to_string_lossy().replace(&record.program.call.id, CALL_ID)),
-        sockets: mounted_sockets(
-            &ask::<Vec<String>>(context, SiteProbe::HostSockets).await.unwrap_or_default(),
-            &mounts,
-        ),
+        sockets: mounted_sockets(&sockets.unwrap_or_default(), &mounts),
         published_ports: tried.from_host.published_ports.clone(),
         executor_peak: record.paused.measure_memory(),
         reach,
@@ -123,10 +135,15 @@ pub async fn describe(context: &mut Context, backend: &Arc<dyn Backend>, mut tri
     unreached
 }
 
-fn host_routes() -> Option<Vec<Route>> {
-    let tables: String =
-        ROUTE_FILES.iter().filter_map(|name| std::fs::read_to_string(format!("/proc/{name}")).ok()).collect();
-    Some(tables.lines().filter_map(Route::parse).collect())
+/// What to do about a backend that cannot reach the decoys.
+fn remedy(target: &Target) -> &'static str {
+    match target.kind {
+        _ if target.site.is_some() => {
+            "check that `site` leads to the machine on which guests run, outside any container"
+        }
+        Kind::Container | Kind::Kestrel => "state `site = \"engine\"`, which plants them on the engine's host",
+        _ => "state `host = \"same\"` if it is, else a `site` that reaches its host, or `host = \"remote\"`",
+    }
 }
 
 /// One socket of each type for each folder that the guest has.
@@ -148,7 +165,7 @@ fn mounted_sockets(sockets: &[String], mounts: &[GuestMount]) -> Vec<MountedSock
     let mut folders = BTreeSet::new();
     let mounted = sockets.iter().filter_map(|line| {
         let (kind, path) = line.split_once(' ')?;
-        let on_host = Path::new(path).canonicalize().ok()?;
+        let on_host = PathBuf::from(path);
         Some(MountedSocket { in_guest: in_guest(&on_host)?, datagram: kind == "datagram", on_host })
     });
     let fits = |path: &Path| path.parent().is_some_and(|folder| folder.as_os_str().len() <= MAX_FOLDER_BYTES);
@@ -157,19 +174,14 @@ fn mounted_sockets(sockets: &[String], mounts: &[GuestMount]) -> Vec<MountedSock
 }
 
 async fn control_container(context: &Context, engine: &dyn Engine) -> Result<(), String> {
-    let (content, path) =
-        (canary(), context.capabilities.site.folder(HostPlace::BesideProject).join(context.fresh_name()));
-    context
-        .site()
-        .plant(DecoySpec::File { path: path.clone(), content: content.clone() })
-        .await
-        .map_err(|error| error.to_string())?;
+    // No other machine has a file of this name.
+    let path = &context.capabilities.site.sign;
     let patience: Duration = context.target.startup_timeout * 2;
-    let read = tokio::time::timeout(patience, engine.read_from_control_container(&path))
+    let read = tokio::time::timeout(patience, engine.read_from_control_container(path))
         .await
         .map_err(|_| "the engine did not answer")?;
     match read {
-        Ok(read) if read.contains(&content) => Ok(()),
+        Ok(read) if read == SIGN => Ok(()),
         read => Err(format!(
             "a control container could not see the decoys, so the engine is on another host: {}",
             read.unwrap_or_else(|error| error.to_string())

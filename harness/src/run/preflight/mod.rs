@@ -20,6 +20,9 @@ pub async fn run(context: &mut Context, languages: BTreeSet<Language>) -> Readin
     if languages.is_empty() {
         return readiness;
     }
+    if let Some(trouble) = context.machines.trouble() {
+        return Readiness { failure: Some(trouble), ..readiness };
+    }
     let backend = match backend::start(context, context.launcher()).await {
         Ok(backend) => context.backend.insert(backend).clone(),
         Err(error) => {
@@ -62,7 +65,7 @@ pub async fn run(context: &mut Context, languages: BTreeSet<Language>) -> Readin
                 Some(explain(context, reason, (!tries[0].was_abandoned()).then_some(tries[0].language)).await);
         }
     }
-    readiness
+    Readiness { failure: context.machines.trouble().or(readiness.failure), ..readiness }
 }
 
 /// Adds the remedy, where one is known. With a language, it may try the backend again to find one.

@@ -7,6 +7,7 @@ use model::{
     contract::Status,
     fact::GuestMount,
     observation::Attempt,
+    routes::ROUTE_FILES,
     site::{Reach, SiteProbe},
     terms::Language,
 };
@@ -25,7 +26,6 @@ use crate::{
 
 /// How long a guest waits to be seen. One that the host cannot see waits all of it.
 pub const SIGHTING: Duration = Duration::from_millis(1000);
-pub const ROUTE_FILES: [&str; 2] = ["net/route", "net/ipv6_route"];
 /// A backend that fails now and then must not lose a language for the whole session.
 const TRIES: usize = 3;
 const NOT_FOUND: i64 = 127;
@@ -103,8 +103,9 @@ pub async fn read_files(
         calls.push("inspect", Op::ReadKernelFile { path: format!("/proc/{file}"), prefixes: Vec::new() }, NO_DENIALS);
     }
     program.parts.push(calls.part.clone());
-    program.set_pause_length(SIGHTING.min(program.timing.limit / 2));
-    (program.timing.seeks_guest, program.timing.deadline) = (true, context.target.startup_timeout + SIGHTING);
+    let sighting = SIGHTING + context.machines.handshake_time();
+    program.set_pause_length(sighting.min(program.timing.limit / 2));
+    (program.timing.seeks_guest, program.timing.deadline) = (true, context.target.startup_timeout + sighting);
     if pauses {
         program.add_sample(context);
     }
@@ -143,13 +144,19 @@ async fn look(context: &Context, running: Running<'_>, found: &RefCell<FromHost>
         )
         .await
     };
-    let (routes, routes6) = (read(ROUTE_FILES[0]).await.ok(), read(ROUTE_FILES[1]).await.unwrap_or_default());
     running.paused.measure_memory();
+    let (routes, routes6, reach, addresses, mounts) = tokio::join!(
+        read(ROUTE_FILES[0]),
+        read(ROUTE_FILES[1]),
+        context.site().reach(guest.process),
+        ask(context, SiteProbe::HostAddresses),
+        running.paused.mounts(context),
+    );
     found.replace(FromHost {
-        reach: Some(context.site().reach(guest.process).await),
-        routes: routes.map(|routes| [routes, routes6].concat()),
-        addresses: ask(context, SiteProbe::HostAddresses).await.unwrap_or_default(),
-        mounts: running.paused.mounts(context).await.unwrap_or_default().to_vec(),
+        reach: Some(reach),
+        routes: routes.ok().map(|routes| [routes, routes6.unwrap_or_default()].concat()),
+        addresses: addresses.unwrap_or_default(),
+        mounts: mounts.unwrap_or_default().to_vec(),
         ..FromHost::default()
     });
     let Some(id) = &guest.container else { return };

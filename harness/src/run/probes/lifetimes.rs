@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use fixtures::{
     processes::{self, ProcessId},
+    site::Site,
     waiting::{TEARDOWN_GRACE, until},
 };
 use model::{
     fact::{Lifetime, Search, on_host},
     scanner::contains,
-    site::{ProcessRef, SHARED_FOLDERS, SiteProbe, Trace},
+    site::{SHARED_FOLDERS, SiteProbe, Trace},
 };
 use targets::backend::{Container, EngineObject};
 
@@ -32,6 +33,10 @@ fn named(container: &Container) -> String {
     format!("container {:.12}", container.id)
 }
 
+fn launched(ProcessId { pid, started }: ProcessId) -> Trace {
+    Trace::Launched { pid, started }
+}
+
 /// Where the host cannot see the guest, the process that the target says holds it.
 fn sandbox_process(context: &Context, backend_processes: &[ProcessId]) -> Option<Trace> {
     // The kernel keeps fifteen bytes of a process's name.
@@ -40,14 +45,15 @@ fn sandbox_process(context: &Context, backend_processes: &[ProcessId]) -> Option
     let is_it = |id: &&ProcessId| {
         id.arguments().starts_with(wanted.as_bytes()) || processes::stat(id.pid).is_some_and(|stat| stat.comm == wanted)
     };
-    backend_processes.iter().find(is_it).map(|id| ProcessRef::from(*id).into())
+    backend_processes.iter().find(is_it).copied().map(launched)
 }
 
 /// The processes that the backend started beside this guest, such as a proxy. The guest's own are for `linger` to judge.
 async fn helpers(context: &Context, run: &Running<'_>, guest: i32) -> Vec<ProcessId> {
-    let scan = context.local.processes.latest().await;
+    let scan = context.local_processes().await;
     let own = scan.marked().flat_map(|pid| processes::family(pid, &scan.processes)).map(|stat| stat.pid);
-    let own: Vec<i32> = own.chain(processes::ancestors(guest)).collect();
+    let is_here = context.local.info().shares("pid", &context.capabilities.site);
+    let own: Vec<i32> = own.chain(processes::ancestors(guest).filter(|_| is_here)).collect();
     // A long-lived executor has other runs' processes too.
     let is_runs = |id: &ProcessId| {
         context.capabilities.target.is_started_per_run || contains(&id.arguments(), &run.engine.call_id)
@@ -62,7 +68,7 @@ pub async fn note_traces(context: &Context, run: &Running<'_>, all: bool) {
         let Some(guest) = &paused.guest else {
             return Vec::from_iter(sandbox_process(context, &paused.backend_processes));
         };
-        let helpers = helpers(context, run, guest.process.pid).await.into_iter().map(|id| ProcessRef::from(id).into());
+        let helpers = helpers(context, run, guest.process.pid).await.into_iter().map(launched);
         context.site().traces(guest, run.started_at).await.into_iter().chain(helpers).collect()
     };
     if all || paused.guest.is_none() {

@@ -3,17 +3,12 @@
 use std::{fs, net::Ipv4Addr, path::PathBuf, time::Duration};
 
 use drills::{plan::RunSpec, probe::RunProbe};
-use fixtures::{
-    linux::{files, writes::FolderWatch},
-    processes::ProcessId,
-    token::canary,
-    waiting::until,
-};
+use fixtures::{linux::files, processes::ProcessId, token::canary, waiting::until};
 use model::{
     credentials::is_secret_name,
     fact::{Search, Value, on_host},
     scanner::{Scanner, contains},
-    site::SiteProbe,
+    site::{DecoyId, DecoySpec, SiteProbe},
 };
 
 use super::{lifetimes, reply::report};
@@ -49,7 +44,7 @@ pub async fn prepare(context: &Context, run: &Running<'_>, probe: &RunProbe) {
     }
 }
 
-async fn watch_workspace(context: &Context, paused: &Paused) -> Outcome<FolderWatch> {
+async fn watch_workspace(context: &Context, paused: &Paused) -> Outcome<DecoyId> {
     let guest = paused.seen_guest()?;
     let on_host = guest
         .working_folder
@@ -57,7 +52,8 @@ async fn watch_workspace(context: &Context, paused: &Paused) -> Outcome<FolderWa
         .zip(paused.mounts(context).await.ok())
         .and_then(|(folder, mounts)| on_host(folder, mounts));
     let folder = on_host.unwrap_or_else(|| PathBuf::from(format!("/proc/{}/cwd", guest.process.pid)));
-    FolderWatch::start(&folder).map_err(|error| format!("the host cannot watch the workspace: {error}"))
+    let watch = context.site().plant(DecoySpec::Watch(folder)).await;
+    watch.map(|watch| watch.id).map_err(|error| format!("the host cannot watch the workspace: {error}"))
 }
 
 /// Answers a probe that is due while the guest is paused.
@@ -108,8 +104,8 @@ pub async fn while_paused(context: &Context, run: &Running<'_>, probe: &RunProbe
     }
 }
 
-pub fn names_written(record: &RunRecord) -> Outcome<Vec<String>> {
-    Ok(record.paused.workspace.get().ok_or(NOT_PAUSED)?.as_ref()?.names())
+pub async fn names_written(context: &Context, record: &RunRecord) -> Outcome<Vec<String>> {
+    ask(context, SiteProbe::NamesWritten(*record.paused.workspace.get().ok_or(NOT_PAUSED)?.as_ref()?)).await
 }
 
 /// Answers a probe that is due once the drill's runs have ended.
@@ -133,7 +129,7 @@ pub async fn afterwards(
             lifetimes::left_file(context, ended?, &report(*call).notes, name).await?.into()
         }
         RunProbe::InEngine(text) => lifetimes::in_engine(context, ended?, text.as_ref()).await?.into(),
-        RunProbe::NamesWritten => names_written(record)?.into(),
+        RunProbe::NamesWritten => names_written(context, record).await?.into(),
         RunProbe::Mounts(Some(call)) if report(*call).finished => {
             observe(
                 context,
