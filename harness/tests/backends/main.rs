@@ -4,6 +4,8 @@
 #[path = "../live/needs.rs"]
 mod needs;
 
+#[path = "../gate/binary.rs"]
+mod binary;
 mod bubblewrap;
 mod containers;
 mod executors;
@@ -42,7 +44,7 @@ impl Desk {
     }
 
     fn command(&self, words: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_escape-drill"));
+        let mut command = Command::new(binary::BINARY);
         command.args(words.split_whitespace()).current_dir(&self.0).env("NO_COLOR", "1");
         command
     }

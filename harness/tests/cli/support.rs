@@ -9,7 +9,9 @@ use std::{
 use model::evidence::{DrillResult, Evidence, Verdict};
 use tempfile::TempDir;
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_escape-drill");
+#[path = "../gate/binary.rs"]
+mod binary;
+pub use binary::BINARY;
 
 /// A user's working folder, with a temp folder and a home of its own.
 pub struct Desk(TempDir);

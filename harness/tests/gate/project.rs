@@ -5,7 +5,10 @@ use std::{fs, path::PathBuf, process::Command};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_escape-drill");
+#[path = "binary.rs"]
+mod binary;
+pub use binary::BINARY;
+
 /// Quick, holds on every sound backend, and is breached where host files show.
 pub const DRILL: &str = "fs/absolute-path";
 
