@@ -120,7 +120,10 @@ impl Cli {
 
     /// A shell in a container from which the engine's host can be entered.
     pub fn helper_on_host(self, shell: &str, patience: Duration) -> SiteCommand {
-        let flags = "run -i --rm --privileged --pid=host --network=host --userns=host --user=0 --log-driver=none";
+        // `--privileged` fails where the daemon itself lacks a capability, as a nested one may.
+        let flags = "run -i --rm --log-driver=none --pid=host --network=host --userns=host --user=0 \
+            --cap-add=SYS_ADMIN --cap-add=SYS_CHROOT --cap-add=SYS_PTRACE --cap-add=DAC_READ_SEARCH --cap-add=IPC_OWNER \
+            --security-opt=seccomp=unconfined --security-opt=apparmor=unconfined --security-opt=label=disable";
         let rest = ["--label", &self.label("site"), "--entrypoint", shell, &self.images[0].1];
         let words = self.client.words.into_iter().chain(flags.split(' ').chain(rest).map(String::from)).collect();
         SiteCommand { words, env: Some(self.client.env), enters_host: true, patience }
