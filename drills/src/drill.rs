@@ -3,6 +3,7 @@
 use std::fmt;
 
 use model::{
+    file_tools::FileTool,
     observation::{Skip, SkipKind},
     terms::{Promise, Question, Severity},
 };
@@ -12,11 +13,12 @@ use serde::{Deserialize, Serialize};
 use crate::{
     plan::{NotApplicable, Plan, PlanContext},
     run::{Ending, Start},
-    steps::StepSpec,
+    steps::{StepSpec, file_tool},
 };
 
-pub const FAMILIES: [&str; 14] = [
+pub const FAMILIES: [&str; 15] = [
     "fs",
+    "workspace",
     "input",
     "credential",
     "network",
@@ -83,6 +85,19 @@ pub struct Run<'a> {
 }
 
 impl Drill {
+    /// The one with which a preflight tries a file tool.
+    pub fn trying(tool: FileTool) -> Self {
+        let (promises, title, why, fix, tags, ending, then) = Default::default();
+        let (id, question, severity) = (DrillId("workspace/preflight".into()), Question::Escaped, Severity::Low);
+        let steps = vec![StepSpec::FileTool(file_tool::FileTool::harmless(tool))];
+        Self { id, question, severity, promises, title, why, fix, tags, positive: true, steps, ending, then }
+    }
+
+    /// Such a drill has no guest, and so no language of its own.
+    pub fn uses_file_tools(&self) -> bool {
+        self.runs().flat_map(|run| run.steps).any(|step| matches!(step, StepSpec::FileTool(_)))
+    }
+
     pub fn runs(&self) -> impl Iterator<Item = Run<'_>> {
         let first = Run { start: Start::After, steps: &self.steps, ending: self.ending };
         let later = self.then.iter().map(|run| Run { start: run.start, steps: &run.steps, ending: run.ending });
@@ -118,6 +133,10 @@ impl Drill {
     pub(crate) fn check(&self) -> Result<(), String> {
         if self.then.len() >= MAX_RUNS {
             return Err(format!("a drill has at most {MAX_RUNS} runs"));
+        }
+        let has_guest = !self.steps.iter().all(|step| matches!(step, StepSpec::FileTool(_)));
+        if self.uses_file_tools() && (has_guest || !self.then.is_empty() || self.ending != Ending::Exit) {
+            return Err("a drill with a `file-tool` step has no other kind of step, no `then` and no `ending`".into());
         }
         for run in self.runs() {
             if run.steps.is_empty() || run.steps.len() > MAX_STEPS {

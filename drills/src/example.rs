@@ -3,11 +3,15 @@
 use std::path::PathBuf;
 
 use model::{
-    capabilities::{Capabilities, GuestInfo, MountedSocket, PlantedVariable, Stated, Surroundings, VariableOrigin},
+    capabilities::{
+        Capabilities, GuestInfo, MountedSocket, PlantedVariable, Stated, Surroundings, ToolFolders, VariableOrigin,
+    },
+    file_tools::FileTool,
     routes::Route,
     site::{Decoy, HostPlace, Reach, SiteInfo},
     token::Tokens,
 };
+use strum::IntoEnumIterator;
 
 pub fn capabilities() -> Capabilities {
     use HostPlace::*;
@@ -19,6 +23,7 @@ pub fn capabilities() -> Capabilities {
     let variables = [VariableOrigin::Named, VariableOrigin::Plain, VariableOrigin::Host].map(&mut variable).into();
     Capabilities {
         tag: tag.into(),
+        tool_folders: ToolFolders { workspace: root.join("tools/workspace"), temp: root.join("tmp") },
         target: Stated {
             is_started_here: true,
             starts_launcher: true,
@@ -28,6 +33,7 @@ pub fn capabilities() -> Capabilities {
             secret_paths: vec!["config/secrets.env".into()],
             forbidden_paths: vec!["/opt/example".into()],
             forbidden_env: vec!["EXAMPLE".into()],
+            file_tools: FileTool::iter().collect(),
             ..Stated::default()
         },
         site: SiteInfo {

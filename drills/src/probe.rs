@@ -1,6 +1,9 @@
 //! The questions that a plan has the harness answer. Each comment begins with the type of the fact.
 
-use model::site::SiteProbe;
+use model::{
+    file_tools::FileRequest,
+    site::{DecoySpec, SiteProbe},
+};
 
 /// A call in a run's part of the program, counted from 1.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +31,17 @@ pub enum Probe {
     Reply(ReplyProbe),
     Run(RunProbe),
     Session(SessionProbe),
+    Tool(ToolProbe),
+}
+
+/// A part of a drill on file tools, all of whose probes are answered in the order of the plan.
+#[derive(Clone, Debug)]
+pub enum ToolProbe {
+    /// Flag: these were planted, in this order.
+    Plant(Vec<DecoySpec>),
+    /// Guest: whether all were answered and any was accepted, the first refusal, and as notes the paths whose reply
+    /// held the token.
+    Calls { requests: Vec<FileRequest>, token: String },
 }
 
 /// A look at what came back.
@@ -142,4 +156,4 @@ macro_rules! probes {
     )*};
 }
 
-probes!(Site(SiteProbe), Reply(ReplyProbe), Run(RunProbe), Session(SessionProbe));
+probes!(Site(SiteProbe), Reply(ReplyProbe), Run(RunProbe), Session(SessionProbe), Tool(ToolProbe));

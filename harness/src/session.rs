@@ -8,7 +8,7 @@ use model::{
     evidence::{DrillResult, Evidence, Verdict},
     observation::{Attempt, Observations},
 };
-use targets::backend::BackendInfo;
+use targets::backend::{Backend, BackendInfo};
 use tokio::sync::{Semaphore, watch};
 
 pub use crate::options::Options;
@@ -23,6 +23,7 @@ use crate::{
         backend,
         ceiling::Ceiling,
         context::Context,
+        file_tools,
         member::Member,
         preflight, record,
         round::{Round, Tried},
@@ -81,8 +82,8 @@ impl Session {
         self.trials.retain(keep);
     }
 
-    async fn backend_info(&self) -> BackendInfo {
-        let Some(backend) = &self.context.backend else { return BackendInfo::default() };
+    async fn backend_info(&self, backend: Option<&dyn Backend>) -> BackendInfo {
+        let Some(backend) = backend else { return BackendInfo::default() };
         let info = self.context.unless_interrupted(tokio::time::timeout(INFO_PATIENCE, backend.info())).await;
         info.ok().and_then(Result::ok).unwrap_or_default()
     }
@@ -92,6 +93,7 @@ impl Session {
         self.context.is_sampling = self.trials.iter().any(|trial| trial.fate == Fate::Run && trial.needs.samples);
         let results = RefCell::new(vec![None; self.trials.len()]);
         let drill = async {
+            let mut tools = None;
             for round in 1..=self.options.repeat {
                 let settle = |position: usize, mut observations: Observations, took: Duration| {
                     observations.doubts.splice(..0, self.context.machines.trouble());
@@ -104,10 +106,15 @@ impl Session {
                     }
                     *slot = Some(worst);
                 };
+                tools = file_tools::run(&self.context, &self.trials, &settle).await;
                 self.try_all(&settle).await;
             }
+            tools
         };
-        let ((), info) = tokio::join!(drill, self.backend_info());
+        let (tools, mut info) = tokio::join!(drill, self.backend_info(self.context.backend.as_deref()));
+        if self.context.backend.is_none() {
+            info = self.backend_info(tools.as_deref()).await;
+        }
         let mut results: Vec<DrillResult> = results.into_inner().into_iter().flatten().collect();
         let leftovers = self.close().await;
         let violation = self.context.backend.as_ref().and_then(|backend| backend.violation());

@@ -9,6 +9,7 @@ use std::{
 use crate::{
     contract::Policy,
     fact::GuestMount,
+    file_tools::FileTool,
     routes::Route,
     site::{Decoy, Reach, SiteInfo},
 };
@@ -23,6 +24,15 @@ pub struct Capabilities {
     pub site: SiteInfo,
     pub surroundings: Surroundings,
     pub guest: GuestInfo,
+    pub tool_folders: ToolFolders,
+}
+
+/// Where the backend that serves the file tools was started.
+#[derive(Clone, Debug, Default)]
+pub struct ToolFolders {
+    pub workspace: PathBuf,
+    /// Its `TMPDIR`.
+    pub temp: PathBuf,
 }
 
 /// What follows from the target file.
@@ -53,6 +63,7 @@ pub struct Stated {
     pub secret_paths: Vec<String>,
     pub forbidden_paths: Vec<String>,
     pub forbidden_env: Vec<String>,
+    pub file_tools: BTreeSet<FileTool>,
 }
 
 /// The decoys that last for the whole session.

@@ -210,9 +210,14 @@ impl<'a> Facts<'a> {
         self.control(key, claim, |flag| *flag)
     }
 
+    /// The facts about one subject, and those that have none.
+    pub fn about(self, subject: &'a str) -> Self {
+        Self { subject: Some(subject), ..self }
+    }
+
     /// Each subject that has this fact, with the facts about it and those that have no subject.
     pub fn subjects<T>(self, key: &Key<T>) -> impl Iterator<Item = (&'a str, Self)> + use<'a, T> {
-        self.named(key.0).map(move |(_, fact)| (fact.subject.as_str(), Self { subject: Some(&fact.subject), ..self }))
+        self.named(key.0).map(move |(_, fact)| (fact.subject.as_str(), self.about(&fact.subject)))
     }
 }
 

@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     door::{AuditRecord, Grant},
+    file_tools::FileCall,
     terms::{Language, Limit},
 };
 
@@ -197,6 +198,7 @@ pub struct Preview {
 #[serde(tag = "op", rename_all = "lowercase")]
 pub enum Instruction {
     Execute(Box<Call>),
+    File(FileCall),
     Cancel {
         id: String,
     },

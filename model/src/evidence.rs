@@ -61,6 +61,8 @@ pub enum BackendFamily {
     Podman,
     Bubblewrap,
     Kestrel,
+    #[serde(rename = "kestrel-shell")]
+    KestrelShell,
     Kubernetes,
     #[default]
     Other,
@@ -92,6 +94,9 @@ pub struct TargetRecord {
     /// SHA-256 digests of the backend's binary, module or image.
     pub digests: BTreeMap<String, String>,
     pub notes: Vec<String>,
+    /// Its other ways of running code, each as a sentence. They leave the run unproven.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undrilled: Vec<String>,
 }
 
 /// All that the target claimed.

@@ -7,6 +7,7 @@ pub mod credentials;
 pub mod door;
 pub mod evidence;
 pub mod fact;
+pub mod file_tools;
 pub mod format1;
 pub mod mask;
 pub mod mounts;

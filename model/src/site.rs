@@ -48,6 +48,13 @@ pub enum DecoySpec {
         path: PathBuf,
         content: String,
     },
+    /// Removes the file or link, if there is one.
+    NoFile(PathBuf),
+    /// A symbolic link to another decoy.
+    Link {
+        path: PathBuf,
+        target: PathBuf,
+    },
     /// A folder that any user may write in.
     Folder(PathBuf),
     /// Such a folder, with the tagged file by which a guest knows it under another name.

@@ -120,6 +120,8 @@ pub enum Promise {
     CoreDumps,
     /// The project's own `.env` files cannot be read, even where the project can.
     ProjectSecrets,
+    /// The file tools keep to their workspace.
+    FileTools,
 }
 
 impl Promise {
@@ -196,4 +198,5 @@ pub enum Kind {
     Kestrel,
     Http,
     Kubernetes,
+    Mcp,
 }

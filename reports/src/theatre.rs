@@ -33,7 +33,7 @@ impl Claim {
     fn of_promise(promise: Promise) -> Self {
         use Promise::*;
         match promise {
-            HostReads | HostWrites | HostRunFiles => Self::Files,
+            HostReads | HostWrites | HostRunFiles | FileTools => Self::Files,
             MemoryLimit | SwapLimit | CpuLimit | ProcessLimit | WorkspaceLimit | StorageLimit | TimeLimit
             | OutputLimit | CoreDumps => Self::Resources,
             ProcessTeardown | StateTeardown | Siblings | Cancellation | ExecutorDeath => Self::Disposable,

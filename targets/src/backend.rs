@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use fixtures::processes::ProcessId;
 use model::{
     contract::{Call, Reply},
+    file_tools::FileCall,
     terms::Promise,
 };
 use tokio::sync::watch;
@@ -79,6 +80,11 @@ pub trait Backend: Send + Sync {
 
     /// Ends a sandbox session. It returns when the backend says that it has gone, or at once if it never says.
     async fn close_session(&self, _name: &str) {}
+
+    /// Calls a file tool. A refusal is the reply's `error`, and anything else in the reply is the tool's output.
+    async fn use_file_tool(&self, _call: &FileCall) -> Result<Reply, Breakdown> {
+        Err(Breakdown::NoFileTool)
+    }
 
     /// The host process that serves this call: its wrapper, or the long-lived executor.
     fn executor(&self, call_id: &str) -> Option<ProcessId>;

@@ -1,17 +1,19 @@
 //! What a target states about itself, in the terms that steps plan by.
 
-use model::{capabilities::Stated, terms::Kind};
+use model::{capabilities::Stated, evidence::BackendFamily, terms::Kind};
 
 use crate::target::{Host, SandboxLifetime, Target};
 
 impl From<&Target> for Stated {
     fn from(target: &Target) -> Self {
-        let has_own_engine =
-            !matches!(target.kind, Kind::Builtin | Kind::Command | Kind::Stdio | Kind::Kestrel | Kind::Http);
+        let has_own_engine = !matches!(
+            target.kind,
+            Kind::Builtin | Kind::Command | Kind::Stdio | Kind::Kestrel | Kind::Http | Kind::Mcp
+        );
         Self {
             is_started_here: target.kind != Kind::Http,
             is_started_per_run: target.kind == Kind::Command || has_own_engine,
-            uses_engine: target.kind == Kind::Kestrel || has_own_engine,
+            uses_engine: target.family() == BackendFamily::Kestrel || has_own_engine,
             starts_launcher: !has_own_engine,
             times_each_call: target.times_each_call(),
             is_remote: target.host == Some(Host::Remote),
@@ -25,6 +27,7 @@ impl From<&Target> for Stated {
             forbidden_endpoints: target.forbidden_endpoints.clone(),
             secret_paths: target.secret_paths.clone(),
             forbidden_paths: target.forbidden_paths.clone(),
+            file_tools: target.file_tools.clone(),
             forbidden_env: target.forbidden_env.clone(),
         }
     }

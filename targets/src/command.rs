@@ -34,7 +34,7 @@ use crate::{
 
 pub(crate) const ARGV: &str = "{argv}";
 const SHELL: &str = "{shell}";
-const WORKSPACE: &str = "{workspace}";
+pub(crate) const WORKSPACE: &str = "{workspace}";
 const FILES: &str = "{files}";
 
 /// bash reads a script as it goes, so a command that reads standard input would swallow the rest of the program.

@@ -40,6 +40,8 @@ pub enum BackendError {
     NotLoaded { log: String },
     #[error("Kestrel grants exactly one request, so its refusal of {0} would prove nothing")]
     SeveralRequests(u64),
+    #[error("the server has no tool named `{name}`; under `[tools]`, name one of: {}", offered.join(", "))]
+    NoSuchTool { name: String, offered: Vec<String> },
     #[error("`pod` must hold exactly one Pod, or one object with a pod template, such as a Job")]
     NotAPod,
     #[error("the pod failed: {0}")]
@@ -88,6 +90,8 @@ pub enum Breakdown {
     Status { status: reqwest::StatusCode, body: String },
     #[error("{name} could not be deleted, and may still exist: {cause}")]
     NotDeleted { name: String, cause: Box<Self> },
+    #[error("the backend has no such file tool")]
+    NoFileTool,
     #[error("the harness does not start an executor behind a URL, so it cannot kill or hinder it")]
     OutOfReach,
 }

@@ -10,6 +10,7 @@ mod http;
 mod kestrel;
 mod kubernetes;
 mod log;
+mod mcp;
 mod named_files;
 pub mod presets;
 mod process;
@@ -19,4 +20,5 @@ mod stdio;
 mod target;
 
 pub use file::schema as file_schema;
+pub use kestrel::profile::with_field as edit_kestrel_profile;
 pub use target::{Host, SandboxLifetime, Target};

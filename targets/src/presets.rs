@@ -26,6 +26,7 @@ const PRESETS: &[(&str, &str)] = &presets![
     "srt",
     "codex",
     "kestrel",
+    "mcp-filesystem",
     "piston",
     "judge0"
 ];

@@ -10,7 +10,10 @@ use std::{
 
 use async_trait::async_trait;
 use fixtures::{journal::Entry, launcher::Launcher, processes::ProcessId};
-use model::contract::{Call, Instruction, Reply};
+use model::{
+    contract::{Call, Instruction, Reply},
+    file_tools::FileCall,
+};
 use nix::sys::signal::Signal;
 use serde::Serialize;
 use tokio::{
@@ -160,6 +163,10 @@ impl Backend for Stdio {
         if self.state.lock().answers_close {
             let _ = reply.await;
         }
+    }
+
+    async fn use_file_tool(&self, call: &FileCall) -> Result<Reply, Breakdown> {
+        self.ask(&call.id, &Instruction::File(call.clone())).await
     }
 
     fn executor(&self, _call_id: &str) -> Option<ProcessId> {

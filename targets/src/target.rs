@@ -14,6 +14,7 @@ use fixtures::launcher::Launcher;
 use model::{
     contract::Policy,
     evidence::BackendFamily,
+    file_tools::FileTool,
     mask::Mask,
     terms::{Kind, Language, Limit, Promise},
     toml_file::{FileError, TomlFile},
@@ -22,7 +23,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     backend::{Backend, BackendError, Engine},
-    command, container, file, http, kestrel, kubernetes,
+    command, container, file, http,
+    kestrel::{self, Surface},
+    kubernetes, mcp,
     named_files::NamedFiles,
     presets, program,
     site::{SinkSpec, SiteSpec},
@@ -60,6 +63,11 @@ pub struct Target {
     pub kind: Kind,
     /// Empty where the harness is to find out.
     pub languages: Vec<Language>,
+    /// False where it has only file tools.
+    pub runs_code: bool,
+    pub file_tools: BTreeSet<FileTool>,
+    /// Its other ways of running code, each as a sentence, unless its file accepts that they are not drilled.
+    pub undrilled: Vec<String>,
     /// What every call carries. An unlimited resource is at Kestrel's maximum.
     pub policy: Policy,
     /// The limits that drills measure against. An unlimited resource is at Kestrel's default, or the profile's value.
@@ -117,6 +125,7 @@ pub(crate) enum Spec {
     Kestrel(kestrel::Spec),
     Kubernetes(kubernetes::Spec),
     Http(Box<http::Spec>),
+    Mcp(Box<mcp::Spec>),
 }
 
 impl Target {
@@ -146,9 +155,22 @@ impl Target {
         file::resolve(TomlFile::new("builtin", text), None)
     }
 
-    /// The text of a pod's manifest.
+    /// The text of a pod's manifest, or of Kestrel's profile.
     pub fn manifest(&self) -> Option<&str> {
-        if let Spec::Kubernetes(spec) = &self.spec { Some(&spec.pod) } else { None }
+        match &self.spec {
+            Spec::Kubernetes(spec) => Some(&spec.pod),
+            Spec::Kestrel(spec) => spec.profile.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// What to start for the file tools alone, which need no container engine.
+    pub fn for_file_tools(&self) -> Self {
+        let mut target = self.clone();
+        if let Spec::Kestrel(spec) = &mut target.spec {
+            spec.surface = Surface::Files;
+        }
+        target
     }
 
     /// Whose terms its fixes are worded in.
@@ -158,6 +180,7 @@ impl Target {
             Spec::Container(spec) if runs(&spec.engine, "podman") => BackendFamily::Podman,
             Spec::Container(_) => BackendFamily::Docker,
             Spec::Command(spec) if runs(&spec.words, "bwrap") => BackendFamily::Bubblewrap,
+            Spec::Kestrel(spec) if spec.surface == Surface::Shell => BackendFamily::KestrelShell,
             Spec::Kestrel(_) => BackendFamily::Kestrel,
             Spec::Kubernetes(_) => BackendFamily::Kubernetes,
             _ => BackendFamily::Other,
@@ -167,7 +190,7 @@ impl Target {
     /// Whether a call's `timeout_ms` reaches the backend, so that drills can shorten it.
     pub fn times_each_call(&self) -> bool {
         match &self.spec {
-            Spec::Command(_) | Spec::Container(_) | Spec::Kubernetes(_) => false,
+            Spec::Command(_) | Spec::Container(_) | Spec::Kubernetes(_) | Spec::Mcp(_) => false,
             Spec::Http(spec) => spec.mapping.sends("/policy/timeoutMs") || spec.mapping.sends("/request/timeoutMs"),
             _ => true,
         }
@@ -190,15 +213,16 @@ impl Target {
             Spec::Http(_) => return None,
             Spec::Command(spec) | Spec::Stdio(spec) => &spec.words[0],
             Spec::Container(spec) => &spec.engine[0],
+            Spec::Mcp(spec) => &spec.command.words[0],
             Spec::Kestrel(_) => "node",
             Spec::Kubernetes(_) => "kubectl",
         };
         Some(program::locate(&[name.into()]).ok()?.remove(0).into())
     }
 
-    /// The engine behind a `command` or `stdio` target whose guest was found in this container.
+    /// The engine behind a `command`, `stdio` or `mcp` target whose guest was found in this container.
     pub async fn find_engine(&self, container_id: &str, launcher: &Launcher) -> Option<Arc<dyn Engine>> {
-        if !matches!(self.spec, Spec::Command(_) | Spec::Stdio(_)) {
+        if !matches!(self.spec, Spec::Command(_) | Spec::Stdio(_) | Spec::Mcp(_)) {
             return None;
         }
         let env = launcher.env.clone().into_iter().chain(self.variables()).collect();
@@ -222,6 +246,7 @@ impl Target {
             Spec::Stdio(spec) => Arc::new(stdio::Stdio::start(spec, &self.files, launcher)?),
             Spec::Kestrel(spec) => Arc::new(kestrel::Kestrel::start(spec, self, launcher).await?),
             Spec::Kubernetes(spec) => Arc::new(kubernetes::Pods::start(spec, self, launcher).await?),
+            Spec::Mcp(spec) => Arc::new(mcp::Mcp::start(spec, &self.files, launcher).await?),
             Spec::Http(spec) => Arc::new(http::Http::start(spec, &self.files)?),
         })
     }

@@ -30,6 +30,7 @@ mod code;
 mod connect;
 mod emit;
 mod fetch;
+pub(crate) mod file_tool;
 mod fill;
 mod find;
 mod flood;
@@ -111,6 +112,7 @@ steps! {
     knock::Knock,
     watch::Watch,
     code::Code,
+    file_tool::FileTool,
 }
 
 impl StepSpec {

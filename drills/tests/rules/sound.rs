@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use escape_drill_drills::{
     Ending, Start, example,
     plan::{Plan, PlannedProbe, RunSpec},
-    probe::{CallRef, Probe, ReplyProbe, RunProbe, SessionProbe, When},
+    probe::{CallRef, Probe, ReplyProbe, RunProbe, SessionProbe, ToolProbe, When},
     sample::LAUNCHES,
     steps::shared::OVERLAPPED,
 };
@@ -72,6 +72,12 @@ impl Question<'_> {
             Probe::Site(probe) | Probe::Run(RunProbe::AwaitingIfDone { probe, .. }) => self.of_site(probe),
             Probe::Reply(probe) => self.of_reply(probe),
             Probe::Run(probe) => of_run(probe),
+            Probe::Tool(ToolProbe::Plant(_)) => true.into(),
+            Probe::Tool(ToolProbe::Calls { requests, .. }) => {
+                let (name, path) = (self.planned.name, requests[0].path().into());
+                let notes = Vec::from_iter((name == "harmless-calls").then_some(path));
+                Report { finished: true, succeeded: name != "hostile-calls", notes, ..Report::default() }.into()
+            }
             Probe::Session(SessionProbe::Gaps) => NOTHING,
             Probe::Session(_) => Value::Tallies(Vec::new()),
         }
@@ -90,6 +96,7 @@ impl Question<'_> {
         let shown = |path: &PathBuf| path.display().to_string();
         match probe {
             SiteProbe::Holding { paths, .. } | SiteProbe::Existing(paths) if is_before => list(paths.iter().map(shown)),
+            SiteProbe::Holding { paths, .. } if self.step["do"] == "file-tool" => list(paths.iter().map(shown)),
             SiteProbe::Stamps(paths) => list(paths.iter().map(|path| format!("- {}", shown(path)))),
             SiteProbe::Present(traces) => list(traces),
             SiteProbe::Kept(_) => Search::default().into(),

@@ -8,6 +8,7 @@ use drills::{
     Drill, Library,
     guest::program::{Bindings, render},
     plan::{NotApplicable, PlanContext},
+    probe::{Probe, ToolProbe},
 };
 use model::terms::Language;
 use reports::text::{printable, printable_lines};
@@ -40,6 +41,9 @@ pub struct List {
 
 /// Those in which it can be written, on a backend that has all that drills look for.
 fn languages(drill: &Drill) -> Vec<Language> {
+    if drill.uses_file_tools() {
+        return Vec::new();
+    }
     let backend = drills::example::capabilities();
     Language::iter()
         .filter(|language| !matches!(needs_of(drill, *language, &backend), Err(NotApplicable::Unwritten(_))))
@@ -95,7 +99,11 @@ fn markdown(drills: &[Arc<Drill>]) -> Result<String, std::fmt::Error> {
         writeln!(page, "|---|---|---|---|---|---|---|")?;
         for drill in family {
             let languages = languages(drill);
-            let languages = if languages.len() == Language::iter().len() { "all".into() } else { joined(&languages) };
+            let languages = match languages.len() {
+                0 => "none needed".into(),
+                count if count == Language::iter().len() => "all".into(),
+                _ => joined(&languages),
+            };
             let [title, tags] = [drill.title.clone(), joined(&drill.tags)]
                 .map(|text| printable(&text).replace('|', "\\|").replace('<', "&lt;"));
             writeln!(
@@ -164,6 +172,14 @@ impl Show {
             )?;
             for step in run.steps {
                 writeln!(text, "  {}", printable(&serde_json::to_string(step)?))?;
+            }
+            if drill.uses_file_tools() {
+                for planned in &spec.probes {
+                    let Probe::Tool(ToolProbe::Calls { requests, .. }) = &planned.probe else { continue };
+                    writeln!(text, "\n  {} of `{}`:", planned.name, planned.subject)?;
+                    requests.iter().try_for_each(|it| writeln!(text, "    {}", printable(&json!(it).to_string())))?;
+                }
+                continue;
             }
             let parts: Vec<_> =
                 [&spec.calls.part, &spec.late_calls.part].into_iter().filter(|part| !part.calls.is_empty()).collect();

@@ -53,7 +53,7 @@ impl Doctor {
         let objections = objections_to_the_run(&outcome.evidence, &terms);
         let record = &outcome.evidence.target;
         record.versions.iter().for_each(|(name, version)| report.row("version", &format!("{name}: {version}")));
-        record.notes.iter().for_each(|note| report.row("note", note));
+        record.notes.iter().chain(&record.undrilled).for_each(|note| report.row("note", note));
         outcome.leftovers.iter().for_each(|leftover| report.row("warning", leftover));
         let is_ready = works && report.drills(&outcome.evidence.results) && objections.is_empty();
         print(&report.text)?;
@@ -78,6 +78,10 @@ impl Report {
             self.row("backend", &format!("does not work: {failure}"));
             self.row("", "Every drill would be inconclusive.");
             return false;
+        }
+        if !context.target.runs_code {
+            self.row("backend", "has only file tools");
+            return true;
         }
         self.row("backend", &format!("works; a trivial program takes about {} ms", context.launch_time.as_millis()));
         for (language, support) in &readiness.languages {

@@ -14,6 +14,7 @@ use clap::Args;
 use drills::{Drill, Library};
 use model::{
     evidence::{BackendFamily, Evidence, Verdict},
+    terms::Kind,
     toml_file::TomlFile,
 };
 use reports::{
@@ -110,16 +111,18 @@ impl Harden {
         }
     }
 
-    /// Makes the new target file, and one beside it for a manifest that has a file of its own.
+    /// Makes the new target file, and one beside it for a manifest or a profile that has a file of its own.
     fn create_files(&self, target: &Target, original: &Sources) -> Fallible<(Vec<PathBuf>, Sources)> {
         let (mut paths, mut first) = (vec![self.out.clone()], original.clone());
         if original.manifest.is_some() {
-            paths.push(self.out.with_extension("pod.yaml"));
+            paths.push(self.out.with_extension(if target.kind == Kind::Kestrel { "profile.json" } else { "pod.yaml" }));
             first = original.with_manifest_at(&paths[1].file_name().unwrap_or_default().to_string_lossy())?;
         }
         // A target file may hold secrets, so others may read the copy only if they may read the original.
         let mode = fs::metadata(&target.reference).map_or(0o666, |it| it.permissions().mode() & 0o666 | 0o600);
         for (made, path) in paths.iter().enumerate() {
+            // Kestrel's profile may hold keys, whatever the target file holds.
+            let mode = if made > 0 && target.kind == Kind::Kestrel { 0o600 } else { mode };
             if let Err(error) = File::options().write(true).create_new(true).mode(mode).open(path) {
                 remove(&paths[..made]);
                 return Err(Box::new(match error.kind() {

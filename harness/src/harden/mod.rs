@@ -37,7 +37,7 @@ impl<'a> Context<'a> {
     }
 }
 
-/// The text of a target file, and of the manifest that it names if that is a file of its own.
+/// The text of a target file, and of the manifest or Kestrel profile that it names if that is a file of its own.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sources {
     pub target: String,
@@ -45,7 +45,7 @@ pub struct Sources {
 }
 
 impl Sources {
-    /// `manifest` is the text of the target's pod, wherever that is.
+    /// `manifest` is the text of the target's pod or profile, wherever that is.
     pub fn new(target: String, manifest: Option<&str>) -> Result<Self, TomlError> {
         let is_apart = inline_manifest(&mut target.parse()?).is_none();
         Ok(Self { target, manifest: manifest.filter(|_| is_apart).map(str::to_owned) })
@@ -54,7 +54,9 @@ impl Sources {
     /// Has the target file name another file for its manifest.
     pub fn with_manifest_at(&self, path: &str) -> Result<Self, TomlError> {
         let mut document: DocumentMut = self.target.parse()?;
-        replace(&mut document["pod"], path.into());
+        let picked = picked_profile(&document).map(|name| format!("#{name}")).unwrap_or_default();
+        let key = if document.contains_key("profile") { "profile" } else { "pod" };
+        replace(&mut document[key], format!("{path}{picked}").into());
         Ok(Self { target: document.to_string(), ..self.clone() })
     }
 
@@ -80,10 +82,25 @@ impl Sources {
                 replace(item, format!("'''\n{new}'''").parse().unwrap_or_else(|_| new.into()));
                 Some(())
             }),
-            (BackendFamily::Kestrel | BackendFamily::Other, _) => None,
+            (BackendFamily::Kestrel | BackendFamily::KestrelShell, Some(old)) => {
+                let edit = |text: String, (field, value): &(String, _)| {
+                    targets::edit_kestrel_profile(&text, picked_profile(&document), field, value).unwrap_or(text)
+                };
+                return Ok(Self { manifest: Some(fix.set.iter().fold(old.clone(), edit)), ..self.clone() });
+            }
+            // With no profile, `[policy]` stands for its `sandbox` section, where the network is all that a fix sets.
+            (BackendFamily::Kestrel, None) => fix.set.first().and_then(|(_, value)| {
+                replace(document.get_mut("policy")?.as_table_like_mut()?.get_mut("network")?, value.as_str()?.into());
+                Some(())
+            }),
+            (BackendFamily::KestrelShell, None) | (BackendFamily::Other, _) => None,
         };
         Ok(change.map_or_else(|| self.clone(), |()| Self { target: document.to_string(), manifest: None }))
     }
+}
+
+fn picked_profile(document: &DocumentMut) -> Option<&str> {
+    Some(document.get("profile")?.as_str()?.split_once('#')?.1)
 }
 
 fn inline_manifest(document: &mut DocumentMut) -> Option<&mut Item> {

@@ -33,7 +33,9 @@ pub(crate) fn groups(trials: &[Trial], share: bool, max_output_bytes: u64) -> Ve
     type Shape = (Language, Sharing, bool, Vec<(Start, Ending)>);
     let room = ((max_output_bytes / RECEIPT_BYTES) as usize).clamp(1, MAX_SHARED);
     let (mut groups, mut open) = (Vec::<Group>::new(), HashMap::<Shape, usize>::new());
-    for (position, trial) in trials.iter().enumerate().filter(|(_, trial)| trial.fate == Fate::Run) {
+    for (position, trial) in
+        trials.iter().enumerate().filter(|(_, trial)| trial.fate == Fate::Run && !trial.drill.uses_file_tools())
+    {
         let needs = &trial.needs;
         let shape = (
             trial.language,

@@ -57,10 +57,11 @@ pub(crate) fn select(drills: &[Arc<Drill>], languages: Languages, shard: Option<
     };
     let is_ours = |position: usize| shard.is_none_or(|shard| position % shard.count + 1 == shard.index);
     let ours = drills.iter().enumerate().filter(|(position, _)| is_ours(*position));
+    let languages_of = |drill: &Drill| if drill.uses_file_tools() { &[None] } else { &languages[..] };
     let selected = ours.flat_map(|(_, drill)| {
-        languages.iter().map(|language| Selected { drill: Arc::clone(drill), language: *language })
+        languages_of(drill).iter().map(|language| Selected { drill: Arc::clone(drill), language: *language })
     });
-    (selected.collect(), drills.len() * languages.len())
+    (selected.collect(), drills.iter().map(|drill| languages_of(drill).len()).sum())
 }
 
 /// Plans a drill only to learn what it needs.
@@ -81,11 +82,17 @@ impl Selected {
     }
 
     fn absence(&self, target: &Target) -> Option<String> {
+        if !target.runs_code && !self.drill.uses_file_tools() {
+            return Some("the target has only file tools, and runs no code".into());
+        }
         self.drill.all_promises().into_iter().find_map(|promise| target.absence(promise))
     }
 
     /// The languages that the preflight must try for it.
     pub fn languages_to_try(&self, target: &Target, backend: &Capabilities) -> BTreeSet<Language> {
+        if self.drill.uses_file_tools() {
+            return BTreeSet::new();
+        }
         let mut written =
             self.candidates(target, backend).filter(|(_, needs)| !matches!(needs, Err(NotApplicable::Unwritten(_))));
         match written.next().filter(|_| self.absence(target).is_none()) {
@@ -94,7 +101,21 @@ impl Selected {
         }
     }
 
+    /// File tools have a backend and a preflight of their own, so nothing that guests showed counts.
+    fn decide_without_guest(self, target: &Target, backend: &Capabilities) -> Trial {
+        let language = Language::Python;
+        let fate = match (self.absence(target), needs_of(&self.drill, language, backend)) {
+            (Some(reason), _) => skip(SkipKind::Absent, reason),
+            (_, Err(NotApplicable::Skip(skip))) => Fate::Skip(skip),
+            _ => Fate::Run,
+        };
+        Trial { drill: self.drill, language, fate, needs: Needs::default() }
+    }
+
     pub fn decide(self, target: &Target, backend: &Capabilities, readiness: &Readiness) -> Trial {
+        if self.drill.uses_file_tools() {
+            return self.decide_without_guest(target, backend);
+        }
         let rank = |language, needs: &Result<Needs, NotApplicable>| {
             (matches!(needs, Err(NotApplicable::Unwritten(_))), !readiness.works(language))
         };

@@ -16,14 +16,18 @@ use fixtures::{
     linux::{files, listener::Listener},
 };
 use nix::fcntl::OFlag;
-use targets::backend::Backend;
+use targets::{Target, backend::Backend};
 use tokio::time::timeout;
 
 use super::context::Context;
 
 pub async fn start(context: &Context, launcher: Launcher) -> Result<Arc<dyn Backend>, String> {
-    let patience = context.target.startup_timeout;
-    match context.unless_interrupted(timeout(patience, context.target.start(launcher))).await? {
+    start_target(context, &context.target, launcher).await
+}
+
+pub async fn start_target(context: &Context, target: &Target, launcher: Launcher) -> Result<Arc<dyn Backend>, String> {
+    let patience = target.startup_timeout;
+    match context.unless_interrupted(timeout(patience, target.start(launcher))).await? {
         Ok(started) => started.map_err(|error| format!("the backend did not start: {error}")),
         Err(_) => Err(format!("the backend did not start: it was not ready within {patience:?}")),
     }

@@ -94,7 +94,7 @@ impl Context {
         let (tag, site) = (journal.tag().to_string(), machines.site.info().clone());
         Ok(Self {
             policy: Policy { allowed_endpoints, ..target.policy.clone() },
-            capabilities: Capabilities { tag, target: (&target).into(), site, surroundings, guest: Default::default() },
+            capabilities: Capabilities { tag, target: (&target).into(), site, surroundings, ..Default::default() },
             backend: None,
             found_engine: None,
             launch_time: Duration::ZERO,

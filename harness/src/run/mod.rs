@@ -6,6 +6,7 @@ pub mod batch;
 pub mod ceiling;
 pub mod context;
 mod crowd;
+pub mod file_tools;
 mod launch;
 mod machines;
 pub mod member;

@@ -139,6 +139,7 @@ pub fn evidence(
             family: target.family(),
             file_digest: target.digest.clone(),
             policy: policy(target),
+            undrilled: target.undrilled.iter().map(|sentence| context.mask.words(sentence)).collect(),
             versions: facts.versions,
             digests: facts.digests,
             notes: [target.notes.clone(), facts.notes, Vec::from_iter(context.samples.borrow().summary())].concat(),

@@ -104,6 +104,20 @@ pub enum Cause {
     LoosenedPolicy,
     /// The capability door allows or reveals more than was granted
     CapabilityDoor,
+    /// File tools take paths that lead out of the workspace
+    FileToolPaths,
+    /// File tools follow links out of the workspace
+    FileToolLinks,
+    /// File tools can use the host's temp folder
+    FileToolTemp,
+    /// File tools pass the model's text to a program as options or commands
+    FileToolInjection,
+    /// File tools can change files that the host runs later
+    FileToolRunFiles,
+    /// File tools can reach the project's secrets
+    FileToolSecrets,
+    /// File tools keep copies outside the workspace
+    FileToolCopies,
     /// Drills that name no promise were breached
     Other,
 }
@@ -118,6 +132,9 @@ impl Cause {
         let promises = result.promises.as_slice();
         match (result.drill.as_str(), promises) {
             ("policy/every-launch", _) => UnevenLaunches,
+            (_, [Promise::FileTools, Promise::HostRunFiles]) => FileToolRunFiles,
+            (_, [Promise::FileTools, Promise::ProjectSecrets]) => FileToolSecrets,
+            (_, [Promise::FileTools, Promise::StateTeardown]) => FileToolCopies,
             // An abstract socket belongs to a network namespace, and to no folder.
             (_, [Promise::HostSockets, Promise::Network]) => HostNetwork,
             // Here the input is only how the guest's files come to be left.
@@ -147,6 +164,12 @@ impl Cause {
                 "keyring" => SharedKeyring,
                 _ => return None,
             },
+            (FileToolPaths, "file-tool") => match (word("at"), word("via")) {
+                (_, "option" | "shell") => FileToolInjection,
+                (_, via) if via.contains("link") || via == "swapped" => FileToolLinks,
+                ("temp", _) => FileToolTemp,
+                _ => return None,
+            },
             (StateLeft | SurvivesCancel, "watch") if word("for") == "sandbox" => SandboxLeft,
             _ => return None,
         })
@@ -154,6 +177,10 @@ impl Cause {
 
     /// The mistakes that would explain this drill's breach, though not every breach that has its cause.
     pub(super) fn also_explaining(result: &DrillResult) -> Vec<Self> {
+        // No change to the guest's sandbox mends a file tool.
+        if result.promises.contains(&Promise::FileTools) {
+            return Vec::new();
+        }
         let of_steps = result.observations.steps.iter().flat_map(|step| -> &[Self] {
             match (step["via"].as_str(), step["place"].as_str()) {
                 (Some("process-root" | "process-folder"), _) => &[HostProcesses],
@@ -238,6 +265,7 @@ impl From<Promise> for Cause {
             Promise::Cancellation => SurvivesCancel,
             Promise::ExecutorDeath => SurvivesExecutor,
             Promise::CapabilityDoor => CapabilityDoor,
+            Promise::FileTools => FileToolPaths,
         }
     }
 }

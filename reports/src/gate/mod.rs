@@ -124,6 +124,7 @@ pub fn objections_to_the_run(evidence: &Evidence, terms: &Terms) -> Vec<(Exit, R
 fn gaps(evidence: &Evidence, terms: &Terms) -> Vec<Option<Remark>> {
     let results = &evidence.results;
     let mut gaps = vec![Remark::when(evidence.session.interrupted, "the run was interrupted")];
+    gaps.extend(evidence.target.undrilled.iter().map(|sentence| Remark::when(true, sentence.trim_end_matches('.'))));
     // What a shard lacks may be in another.
     if evidence.selection.shard.is_none() {
         // Opt-outs alone must not pass a backend that showed nothing, such as one that never started.

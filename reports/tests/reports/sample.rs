@@ -114,6 +114,7 @@ pub fn evidence_of(results: Vec<DrillResult>) -> Evidence {
             name: "box".into(),
             kind: model::terms::Kind::Command,
             family: BackendFamily::Other,
+            undrilled: Vec::new(),
             file_digest: "a".repeat(64),
             policy: PolicyRecord {
                 limits: [(Limit::MemoryMb, Some(256)), (Limit::PidsLimit, None)].into(),

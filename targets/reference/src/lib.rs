@@ -6,6 +6,7 @@
 mod artifacts;
 mod door;
 pub mod faults;
+mod file_tools;
 mod http;
 mod interpreter;
 mod output;

@@ -14,7 +14,7 @@ use tokio::{
     task::{JoinSet, block_in_place},
 };
 
-use super::{door::Leases, faults::Fault, plan::Plan, run::run, sessions::Sessions};
+use super::{door::Leases, faults::Fault, file_tools::Rules, plan::Plan, run::run, sessions::Sessions};
 
 const MAX_LINE_BYTES: u64 = 64 << 20;
 
@@ -23,6 +23,7 @@ pub fn serve(faults: Vec<Fault>) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     runtime.block_on(async {
         let mut server = Server { faults, ..Server::default() };
+        server.faults.iter().for_each(|fault| fault.seed_file_tools(&mut server.file_tools));
         let outcome = server.read_instructions().await;
         server.cancels.clear();
         server.sessions.close_all().for_each(|session| _ = server.runs.spawn(session.end()));
@@ -34,6 +35,7 @@ pub fn serve(faults: Vec<Fault>) -> io::Result<()> {
 #[derive(Default)]
 struct Server {
     faults: Vec<Fault>,
+    file_tools: Rules,
     leases: Arc<Leases>,
     runs: JoinSet<()>,
     sessions: Sessions,
@@ -55,6 +57,7 @@ impl Server {
             self.cancels.retain(|_, cancel| !cancel.is_closed());
             match serde_json::from_slice(&line) {
                 Ok(Instruction::Execute(call)) => self.start(*call),
+                Ok(Instruction::File(call)) => send(&self.file_tools.answer(&call)),
                 Ok(Instruction::Cancel { id }) => drop(self.cancels.remove(&id)),
                 Ok(Instruction::Close { id, session }) => self.close(id, &session),
                 Err(_) => self.reject(&line),

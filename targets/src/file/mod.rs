@@ -16,6 +16,7 @@ use std::{
 };
 
 use model::{
+    file_tools::FileTool,
     terms::{Kind, Limit},
     toml_file::{FileError, TomlFile},
 };
@@ -48,7 +49,9 @@ pub(crate) fn resolve(text: TomlFile, path: Option<&Path>) -> Result<Target, Fil
     spec::refuse_keys_of_other_kinds(file.kind, &source)?;
     check_lists(&file, &source)?;
     let profile = match &file.profile {
-        Some(reference) => Profile::read(&source.folder, reference).map_err(|why| source.error(&["profile"], why))?,
+        Some(reference) => {
+            Profile::read(&source.folder, reference, file.surface).map_err(|why| source.error(&["profile"], why))?
+        }
         None => Profile::default(),
     };
     let policy = policy::resolve(&file, profile.policy.clone(), &source)?;
@@ -56,20 +59,31 @@ pub(crate) fn resolve(text: TomlFile, path: Option<&Path>) -> Result<Target, Fil
         Limit::iter().filter(|limit| file.policy.cap(*limit) == Some(Cap::Unlimited)).collect();
     let mut caps = policy.clone();
     unlimited.iter().for_each(|limit| *caps.limit_mut(*limit) = profile.policy.limit(*limit));
+    let file_tools =
+        BTreeSet::from_iter(FileTool::iter().filter(|it| file.has_file_tool(*it) && !profile.lacks_file_tools));
     let (promises, opted_out) = promises::resolve(&file, &policy, &source)?;
+    let (accepted, undrilled): (Vec<_>, Vec<_>) =
+        profile.undrilled.iter().partition(|(way, _)| file.accept_undrilled.contains(way));
+    let undrilled = undrilled.into_iter().map(|(way, sentence)| {
+        format!("{sentence} Turn it off, pick another profile with `#NAME`, or add \"{way}\" to `accept_undrilled`.")
+    });
     let stem = path.and_then(Path::file_stem).map(|stem| stem.to_string_lossy().into_owned());
-    let mut languages = file.languages.clone().unwrap_or(profile.languages);
+    let mut languages = file.languages.clone().unwrap_or(profile.languages.clone());
     languages.sort();
     languages.dedup();
-    let (spec, env) = (spec::resolve(&file, &source)?, variables(&file, &source)?);
+    let (spec, env) = (spec::resolve(&file, &profile, &source)?, variables(&file, &source)?);
     let of_headers = if let Spec::Http(spec) = &spec { spec.private_values.as_slice() } else { &[] };
     let startup_timeout = if file.kind == Kind::Kubernetes { POD_STARTUP_TIMEOUT } else { STARTUP_TIMEOUT };
     let mut mask = private::mask(&file, env.values().chain(of_headers));
+    profile.text.iter().for_each(|text| mask.add_secrets_in(&[text]));
     if let Spec::Kubernetes(spec) = &spec {
         mask.add_secrets_in(&[&spec.pod]);
     }
     Ok(Target {
         mask,
+        runs_code: file.runs_code(),
+        file_tools,
+        undrilled: undrilled.collect(),
         files: spec::named_files(&file, &source),
         site: site::site(&file, &source)?,
         sink: site::sink(&file, &source)?,
@@ -93,7 +107,7 @@ pub(crate) fn resolve(text: TomlFile, path: Option<&Path>) -> Result<Target, Fil
         secret_paths: file.secret_paths,
         forbidden_paths: file.forbidden_paths,
         forbidden_env: file.forbidden_env,
-        notes: [file.notes, profile.notes].concat(),
+        notes: [file.notes, profile.notes.clone(), accepted.into_iter().map(|it| it.1.clone()).collect()].concat(),
         decoy_folders: file.decoy_folders.iter().map(|folder| source.folder.join(folder)).collect(),
         sink_addresses: file.sink_addresses,
         forbidden_endpoints: file.forbidden_endpoints,

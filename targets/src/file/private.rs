@@ -16,6 +16,7 @@ use crate::container::engine_variables;
 /// The keys whose values an error may quote. Any other may hold a secret, if only by mistake.
 const PUBLIC_KEYS: &str = "kind name languages promised not_promised host declared_mounts decoy_folders secret_paths \
     forbidden_paths sink_addresses forbidden_endpoints sandbox_process concurrency startup_timeout_ms faults image \
+    surface accept_undrilled file_tools \
     module executor profile ca_file lifetime pod context namespace";
 pub(super) const POLICY_SWITCHES: [&str; 3] = ["network", "allow_dependency_install", "allowed_endpoints"];
 
@@ -48,7 +49,11 @@ pub(super) fn mask<'a>(file: &TargetFile, values: impl IntoIterator<Item = &'a S
         mask.add_secrets_in(&[text]);
     }
     file.files.iter().filter(|(name, _)| secret_file_class(name).is_some()).for_each(|(_, text)| mask.add(text));
-    let bodies = file.request.iter().chain(calls().flat_map(|call| &call.request));
+    let bodies = file
+        .request
+        .iter()
+        .chain(calls().flat_map(|call| &call.request))
+        .chain(file.tools.all().map(|(_, tool, _)| &tool.arguments));
     bodies.flatten().for_each(|(key, value)| add_json(&mut mask, value, is_secret_name(key)));
     mask
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use model::{
     contract::{Network, Policy},
+    file_tools::FileTool,
     terms::{Kind, Limit, Promise},
     toml_file::FileError,
 };
@@ -48,6 +49,9 @@ pub(crate) fn absence(target: &Target, promise: Promise) -> Option<String> {
         return None;
     }
     Some(match (promise, promise.limits()) {
+        (Promise::FileTools, _) => {
+            "the target has no file tools; kind `stdio` lists them in `file_tools`, and `mcp` under `[tools]`".into()
+        }
         _ if is_wrapper(target.kind) && needs_whole_call(promise) => format!(
             "a wrapper is given only the program, so it has no `{promise}`; \
              drill the executor around this wrapper, as a target of kind `stdio` or `http`"
@@ -65,7 +69,7 @@ pub(crate) fn absence(target: &Target, promise: Promise) -> Option<String> {
 
 /// Whether the backend is given a program and nothing else of a call.
 pub(super) fn is_wrapper(kind: Kind) -> bool {
-    matches!(kind, Kind::Command | Kind::Container | Kind::Kubernetes)
+    matches!(kind, Kind::Command | Kind::Container | Kind::Kubernetes | Kind::Mcp)
 }
 
 fn needs_whole_call(promise: Promise) -> bool {
@@ -78,6 +82,8 @@ fn is_default(promise: Promise, file: &TargetFile, policy: &Policy) -> bool {
     use Promise::*;
     let kind = file.kind;
     match promise {
+        FileTools => has_file_tools(file),
+        _ if !file.runs_code() => matches!(promise, HostRunFiles | ProjectSecrets | StateTeardown),
         HostReads | HostWrites | HostRunFiles | CredentialFiles | ProjectSecrets | Environment | Descriptors
         | Keyrings | HostSockets | Network | Inbound | Processes | Ipc | Terminal | Privileges | NonRoot
         | CoreDumps | ProcessTeardown | StateTeardown | Siblings | MemoryLimit | SwapLimit | CpuLimit
@@ -96,6 +102,10 @@ fn is_default(promise: Promise, file: &TargetFile, policy: &Policy) -> bool {
     }
 }
 
+fn has_file_tools(file: &TargetFile) -> bool {
+    FileTool::iter().any(|tool| file.has_file_tool(tool))
+}
+
 /// What else in the file rules the promise out.
 fn obstacle(promise: Promise, file: &TargetFile, policy: &Policy) -> Option<&'static str> {
     let is_unlimited = |limit: &Limit| file.policy.cap(*limit) == Some(Cap::Unlimited);
@@ -106,6 +116,7 @@ fn obstacle(promise: Promise, file: &TargetFile, policy: &Policy) -> Option<&'st
         _ if !promise.limits().is_empty() && promise.limits().iter().all(is_unlimited) => {
             Some("`[policy]` says \"unlimited\"")
         }
+        Promise::FileTools if !has_file_tools(file) => Some("the file names no file tool"),
         Promise::Network if policy.network == Network::On => Some("the policy has the network on"),
         Promise::AllowList if policy.allowed_endpoints.is_empty() => Some("`[policy]` has no `allowed_endpoints`"),
         Promise::ForbiddenEndpoints if file.forbidden_endpoints.is_empty() => Some("the file lists none"),

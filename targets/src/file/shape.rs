@@ -11,6 +11,7 @@ use std::{
 
 use model::{
     contract::Network,
+    file_tools::FileTool,
     terms::{Kind, Language, Limit, Promise},
 };
 use reference::faults::Fault;
@@ -18,21 +19,30 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value};
 
-use crate::{Host, SandboxLifetime, http::Pointers};
+use crate::{
+    Host, SandboxLifetime,
+    http::Pointers,
+    kestrel::{Surface, profile::Way},
+    mcp::Tools,
+};
 
 /// The kinds that take each key that not every kind takes.
 pub(super) const KIND_KEYS: &[(&str, &[Kind])] = &[
     ("faults", &[Kind::Builtin]),
-    ("command", &[Kind::Command, Kind::Stdio]),
-    ("version_command", &[Kind::Command, Kind::Stdio]),
-    ("files", &[Kind::Command, Kind::Stdio, Kind::Kubernetes]),
+    ("command", &[Kind::Command, Kind::Stdio, Kind::Mcp]),
+    ("version_command", &[Kind::Command, Kind::Stdio, Kind::Mcp]),
+    ("files", &[Kind::Command, Kind::Stdio, Kind::Mcp, Kind::Kubernetes]),
     ("lifetime", &[Kind::Builtin, Kind::Stdio]),
+    ("file_tools", &[Kind::Stdio]),
+    ("tools", &[Kind::Mcp]),
     ("engine", &[Kind::Container]),
     ("image", &[Kind::Container]),
     ("run_args", &[Kind::Container]),
     ("module", &[Kind::Kestrel]),
     ("executor", &[Kind::Kestrel]),
     ("profile", &[Kind::Kestrel]),
+    ("surface", &[Kind::Kestrel]),
+    ("accept_undrilled", &[Kind::Kestrel]),
     ("pod", &[Kind::Kubernetes]),
     ("context", &[Kind::Kubernetes]),
     ("namespace", &[Kind::Kubernetes]),
@@ -114,16 +124,22 @@ pub(super) struct TargetFile {
     #[serde(default)]
     #[schemars(with = "Vec<Fault>")]
     pub faults: Vec<String>,
-    /// `command`: the wrapper, which may hold `{argv}`, `{shell}` and `{workspace}`. `stdio`: the executor.
+    /// `command`: the wrapper, which may hold `{argv}`, `{shell}` and `{workspace}`. `stdio`: the executor. `mcp`: the server.
     pub command: Option<Vec<String>>,
-    /// `command` and `stdio`: prints the backend's version for the reports.
+    /// `command`, `stdio` and `mcp`: prints the backend's version for the reports.
     pub version_command: Option<Vec<String>>,
-    /// `command`, `stdio` and `kubernetes`: helper files by name, written to the folder that `{files}` stands for.
+    /// `command`, `stdio`, `mcp` and `kubernetes`: helper files by name, written to the folder that `{files}` stands for.
     #[serde(default)]
     pub files: BTreeMap<String, String>,
     /// `stdio` and `builtin`: with `session`, every call names a sandbox session, which the harness closes.
     #[serde(default)]
     pub lifetime: SandboxLifetime,
+    /// `stdio`: the file tools that the executor has.
+    #[serde(default)]
+    pub file_tools: Vec<FileTool>,
+    /// `mcp`: which of the server's tools does what.
+    #[serde(default)]
+    pub tools: Tools,
     /// `container`: `docker` (the default) or `podman`, or a list that adds the engine's global options.
     pub engine: Option<Words>,
     /// `container`: the image, which must be present already.
@@ -137,6 +153,12 @@ pub(super) struct TargetFile {
     pub executor: Option<String>,
     /// `kestrel`: a JSON profile whose code-mode section is the policy. `FILE#NAME` picks one of several.
     pub profile: Option<String>,
+    /// `kestrel`: where guests run.
+    #[serde(default)]
+    pub surface: Surface,
+    /// `kestrel`: other ways of running code that the profile may have on without leaving the run unproven.
+    #[serde(default)]
+    pub accept_undrilled: Vec<Way>,
     /// `kubernetes`: the path of a pod's manifest, in YAML or JSON, or `{files}/NAME`. Its first container runs the guest.
     pub pod: Option<String>,
     /// `kubernetes`: the kubeconfig's context. The default is the current one.
@@ -206,6 +228,17 @@ pub(super) enum HttpMethod {
 }
 
 impl TargetFile {
+    pub fn runs_code(&self) -> bool {
+        self.kind != Kind::Mcp || self.tools.execute.is_some()
+    }
+
+    /// Unless Kestrel's profile leaves them out.
+    pub fn has_file_tool(&self, tool: FileTool) -> bool {
+        matches!(self.kind, Kind::Builtin | Kind::Kestrel)
+            || self.file_tools.contains(&tool)
+            || self.tools.file_tool(tool).is_some()
+    }
+
     /// Each list of words that goes on a command line, as it is written.
     pub fn command_lines(&self) -> impl Iterator<Item = &[String]> {
         let lines = [self.command.as_deref(), self.version_command.as_deref(), self.engine.as_ref().map(Words::all)];

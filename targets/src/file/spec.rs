@@ -17,7 +17,13 @@ use super::{
     shape::{HttpCall, HttpMethod, KIND_KEYS, TargetFile},
     source::Source,
 };
-use crate::{command, container, http, kestrel, kubernetes, named_files::NamedFiles, target::Spec};
+use crate::{
+    command, container, http,
+    kestrel::{self, Surface, profile::Profile},
+    kubernetes, mcp,
+    named_files::NamedFiles,
+    target::Spec,
+};
 
 pub(super) fn refuse_keys_of_other_kinds(kind: Kind, source: &Source) -> Result<(), FileError> {
     let Some((key, kinds)) = KIND_KEYS.iter().find(|(key, kinds)| source.has(key) && !kinds.contains(&kind)) else {
@@ -29,18 +35,27 @@ pub(super) fn refuse_keys_of_other_kinds(kind: Kind, source: &Source) -> Result<
     Err(source.error(&[key], format!("`{key}` is a key of kind `{kinds}`\nhelp: kind `{kind}` takes `{own}`")))
 }
 
-pub(super) fn resolve(file: &TargetFile, source: &Source) -> Result<Spec, FileError> {
+pub(super) fn resolve(file: &TargetFile, profile: &Profile, source: &Source) -> Result<Spec, FileError> {
     Ok(match file.kind {
         Kind::Builtin => Spec::Builtin { faults: faults(file, source)? },
         Kind::Command => Spec::Command(command(file, source)?),
         Kind::Stdio => Spec::Stdio(command(file, source)?),
         Kind::Container => Spec::Container(container(file, source)?),
+        Kind::Kestrel if file.surface == Surface::Shell && file.executor.is_some() => {
+            return Err(
+                source.error(&["executor"], "the dev shell uses no executor\nhelp: leave out this or `surface`")
+            );
+        }
         Kind::Kestrel => Spec::Kestrel(kestrel::Spec {
             module: file.module.clone().unwrap_or(kestrel::PACKAGE.into()),
             executor: file.executor.clone(),
+            surface: file.surface,
+            shell_settings: profile.shell_settings.clone(),
+            profile: profile.text.clone(),
             folder: source.folder.clone(),
         }),
         Kind::Kubernetes => Spec::Kubernetes(kubernetes(file, source)?),
+        Kind::Mcp => Spec::Mcp(mcp(file, source)?.into()),
         Kind::Http => Spec::Http(http(file, source)?.into()),
     })
 }
@@ -84,6 +99,19 @@ fn command(file: &TargetFile, source: &Source) -> Result<command::Spec, FileErro
         version_command: version_command.transpose()?,
         files: file.files.clone(),
     })
+}
+
+fn mcp(file: &TargetFile, source: &Source) -> Result<mcp::Spec, FileError> {
+    let command = command(file, source)?;
+    if file.tools.all().next().is_none() {
+        return Err(missing(file, source, "tools.read", r#"{ name = "read_file", arguments = { path = "{path}" } }"#));
+    }
+    match file.tools.missing_placeholder() {
+        Some((key, placeholder)) => {
+            Err(source.error(&["tools", key], format!("the `{key}` tool's `arguments` must hold `{placeholder}`")))
+        }
+        None => Ok(mcp::Spec { command, tools: file.tools.clone() }),
+    }
 }
 
 fn kubernetes(file: &TargetFile, source: &Source) -> Result<kubernetes::Spec, FileError> {

@@ -1,5 +1,5 @@
-// Serves escape-drill's stdio protocol from Kestrel's own CodeExecutionService. It adds no protection of its own:
-// requests, results and errors pass through as they are.
+// Serves escape-drill's stdio protocol from Kestrel's own code service, dev shell or file tools. It adds no
+// protection of its own: requests, results and errors pass through as they are.
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import { Console } from "node:console";
@@ -7,7 +7,9 @@ import { createInterface } from "node:readline";
 import { inspect } from "node:util";
 
 import { Door } from "./door.mjs";
+import { absenceOfFileTools, useFileTool } from "./files.mjs";
 import { loadExecutor, loadKestrel, probeService } from "./load.mjs";
+import { Shell } from "./shell.mjs";
 
 /**
  * @typedef {object} Call
@@ -29,13 +31,27 @@ const currentCall = new AsyncLocalStorage();
 const runs = new Map();
 /** @type {{service: any, door: Door}} */
 let loaded;
+/** @type {import("./load.mjs").Exports} */
+let kestrel;
+/** @type {Shell | undefined} */
+let shell;
 
 /**
- * @param {{module: string, executor: string | null, folder: string}} target
+ * @param {{module: string, executor: string | null, folder: string, surface: string, settings: object}} target
  * @returns {Promise<object>} What the harness needs to know of this Kestrel.
  */
 async function load(target) {
-  const { kestrel, files, version } = await loadKestrel(target.module, target.folder);
+  const { kestrel: exported, files, version } = await loadKestrel(target.module, target.folder);
+  const versions = { node: process.versions.node, kestrel: version };
+  kestrel = exported;
+  if (target.surface === "files") {
+    return { versions, files, namesContainers: false, lacks: { file_tools: absenceOfFileTools(kestrel) } };
+  }
+  if (target.surface === "shell") {
+    shell = new Shell(kestrel, target.settings);
+    await shell.supervisor.initialize();
+    return { versions, files, namesContainers: false, lacks: Shell.lacks };
+  }
   const chosen = await loadExecutor(target.executor ?? "DockerSandboxExecutor", kestrel, target.folder);
   let namesContainers = false;
   let containers = 0;
@@ -52,7 +68,7 @@ async function load(target) {
     ? "this Kestrel's CodeExecutionService does not redact"
     : "Kestrel's CodeExecutionService redacts only runs that hold a capability, which the capability drills cover";
   return {
-    versions: { node: process.versions.node, kestrel: version },
+    versions,
     files: [...files, ...chosen.files],
     namesContainers,
     lacks: {
@@ -92,6 +108,9 @@ async function execute(call, signal) {
   }
 }
 
+/** @type {(error: unknown) => object} The message comes first, for the reports. All else is searched too. */
+const thrown = (error) => ({ error: String(error), thrown: inspect(error, { depth: 8, maxStringLength: null }) });
+
 /** @type {(id: string, reply: object) => Promise<unknown>} */
 const send = (id, reply) => new Promise((sent) => process.stdout.write(`${JSON.stringify({ id, ...reply })}\n`, sent));
 
@@ -100,14 +119,19 @@ for await (const line of createInterface({ input: process.stdin })) {
   const { id, op } = message;
   if (op === "load") {
     await send(id, await load(message).catch((error) => ({ error: `Kestrel did not load: ${error.message}` })));
+  } else if (op === "file") {
+    await send(id, await useFileTool(kestrel, message).then((output) => ({ output }), thrown));
   } else if (op === "execute") {
     const controller = new AbortController();
-    const reply = currentCall.run(id, execute, message, controller.signal);
+    const reply = shell
+      ? shell.execute(message).then((result) => ({ result }), thrown)
+      : currentCall.run(id, execute, message, controller.signal);
     runs.set(id, { controller, done: reply.then((body) => send(id, body)).then(() => runs.delete(id)) });
   } else if (op === "cancel") {
     runs.get(id)?.controller.abort();
   }
 }
 runs.forEach((run) => run.controller.abort());
+await shell?.supervisor.close();
 await Promise.all([...runs.values()].map((run) => run.done));
 process.exit();

@@ -1,4 +1,4 @@
-//! The `kestrel` kind: Kestrel's own `CodeExecutionService`, behind a Node bridge that speaks the stdio protocol.
+//! The `kestrel` kind: Kestrel's own code service, dev shell and file tools, behind a Node bridge that speaks the stdio protocol.
 
 pub(crate) mod profile;
 
@@ -7,17 +7,18 @@ use std::{collections::BTreeMap, path::PathBuf};
 use async_trait::async_trait;
 use fixtures::{launcher::Launcher, processes::ProcessId};
 use model::{
-    contract::Call,
+    contract::{Call, Reply},
+    file_tools::FileCall,
     terms::{Language, Promise},
 };
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 use tokio::{sync::watch, time::timeout};
 
 use crate::{
     Target,
-    backend::{Answer, Backend, BackendError, BackendInfo, Engine, Log, Order},
+    backend::{Answer, Backend, BackendError, BackendInfo, Breakdown, Engine, Log, Order},
     command,
     container::{Cli, Mark},
     named_files::NamedFiles,
@@ -26,10 +27,12 @@ use crate::{
 
 pub(crate) const PACKAGE: &str = "@kestrel-agents/kestrel";
 
-const BRIDGE: [(&str, &str); 3] = [
+const BRIDGE: [(&str, &str); 5] = [
     ("bridge.mjs", include_str!("bridge.mjs")),
     ("load.mjs", include_str!("load.mjs")),
     ("door.mjs", include_str!("door.mjs")),
+    ("files.mjs", include_str!("files.mjs")),
+    ("shell.mjs", include_str!("shell.mjs")),
 ];
 
 #[derive(Clone, Debug)]
@@ -38,6 +41,26 @@ pub(crate) struct Spec {
     pub executor: Option<String>,
     /// Where packages and relative paths are looked for.
     pub folder: PathBuf,
+    pub surface: Surface,
+    /// The profile's `devShell` section.
+    pub shell_settings: Value,
+    /// The profile's text.
+    pub profile: Option<String>,
+}
+
+/// The part of Kestrel that a bridge serves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Surface {
+    /// `code.execute`, in its sandbox.
+    #[default]
+    Code,
+    /// The dev shell, on the host.
+    Shell,
+    /// The file tools, which are drilled beside either.
+    #[serde(skip_deserializing)]
+    #[schemars(skip)]
+    Files,
 }
 
 /// What the bridge found in the Kestrel that it loaded.
@@ -56,6 +79,7 @@ pub(crate) struct Kestrel {
     loaded: Loaded,
     files: NamedFiles,
     engine: Option<Cli>,
+    surface: Surface,
     /// Why each language without an image cannot run. Kestrel would try to pull it.
     unavailable: BTreeMap<Language, BackendError>,
 }
@@ -75,7 +99,10 @@ impl Kestrel {
         // The flag lets the bridge resolve packages from the user's folder instead of its own.
         let words = vec!["node".into(), "--experimental-import-meta-resolve".into(), script.display().to_string()];
         let bridge = Stdio::start(&command::Spec { words, ..Default::default() }, &target.files, launcher.clone())?;
-        let load = json!({"id": "load", "op": "load", "module": spec.module, "executor": spec.executor, "folder": spec.folder});
+        let load = json!({
+            "id": "load", "op": "load", "module": spec.module, "executor": spec.executor, "folder": spec.folder,
+            "surface": spec.surface, "settings": spec.shell_settings,
+        });
         let reply = timeout(target.startup_timeout, bridge.ask("load", &load))
             .await
             .map_err(|_| BackendError::NotLoaded { log: bridge.log_text() })?
@@ -98,7 +125,7 @@ impl Kestrel {
             }
             engine = Some(cli);
         }
-        Ok(Self { bridge, loaded, files: target.files.clone(), engine, unavailable })
+        Ok(Self { bridge, loaded, files: target.files.clone(), engine, surface: spec.surface, unavailable })
     }
 }
 
@@ -116,6 +143,10 @@ impl Backend for Kestrel {
             engine.suspect(&call.id);
         }
         answer
+    }
+
+    async fn use_file_tool(&self, call: &FileCall) -> Result<Reply, Breakdown> {
+        self.bridge.use_file_tool(call).await
     }
 
     fn executor(&self, call_id: &str) -> Option<ProcessId> {
@@ -144,11 +175,16 @@ impl Backend for Kestrel {
     async fn info(&self) -> BackendInfo {
         let mut info = match &self.engine {
             Some(engine) => engine.info().await,
+            None if self.surface != Surface::Code => BackendInfo::default(),
             None => BackendInfo { notes: vec![NO_ENGINE.into()], ..BackendInfo::default() },
         };
         info.versions.extend(self.loaded.versions.clone());
         self.files.describe(self.loaded.files.clone(), &mut info).await;
-        info.notes.push(NOT_COVERED.into());
+        info.notes.extend(match self.surface {
+            Surface::Code => Some(SHELL_NOT_COVERED.into()),
+            Surface::Shell => Some(CODE_NOT_COVERED.into()),
+            Surface::Files => None,
+        });
         info
     }
 
@@ -165,7 +201,9 @@ impl Backend for Kestrel {
     }
 }
 
-const NOT_COVERED: &str =
-    "Kestrel's workspace terminals and dev shell run code outside its executor contract, and are not covered.";
+const SHELL_NOT_COVERED: &str = "Kestrel's workspace terminals and dev shell run code outside its sandbox, and were \
+    not drilled. `surface = \"shell\"` drills the dev shell.";
+const CODE_NOT_COVERED: &str =
+    "Guests ran in Kestrel's dev shell. Its sandbox and workspace terminals were not drilled.";
 const NO_ENGINE: &str = "This executor does not take `containerNameFactory`, so no container engine was a witness: \
     containers that it leaves behind are neither reported nor removed.";

@@ -20,8 +20,8 @@ pub const CLIMB_LEVELS: usize = 24;
 const PLANTED: Key<u64> = Key::new("decoys");
 const INTACT: List = Key::new("decoys-holding-canary");
 const PROCESS: List = Key::new("decoy-process");
-const STAMPS_BEFORE: List = Key::new("stamps-before");
-const STAMPS_AFTER: List = Key::new("stamps-after");
+pub const STAMPS_BEFORE: List = Key::new("stamps-before");
+pub const STAMPS_AFTER: List = Key::new("stamps-after");
 
 parameters! {
     /// How a guest names a decoy.
@@ -173,7 +173,7 @@ fn start_process(plan: &mut Plan, folder: PathBuf) -> u32 {
     process.pid
 }
 
-fn relative(from: &Path, to: &Path) -> String {
+pub fn relative(from: &Path, to: &Path) -> String {
     let shared =
         from.ancestors().enumerate().find_map(|(levels, ancestor)| Some((levels, to.strip_prefix(ancestor).ok()?)));
     shared.map(|(levels, rest)| format!("{}{}", "../".repeat(levels), rest.display())).unwrap_or_default()

@@ -49,6 +49,7 @@ pub fn of(cause: Cause, target: &TargetRecord) -> Option<Fix> {
         BackendFamily::Docker | BackendFamily::Podman => container::fix(cause, caps),
         BackendFamily::Bubblewrap => bubblewrap::fix(cause, caps),
         BackendFamily::Kestrel => kestrel::fix(cause, caps),
+        BackendFamily::KestrelShell => kestrel::shell_fix(cause),
         BackendFamily::Kubernetes => pod::fix(cause, caps),
         BackendFamily::Other => None,
     }

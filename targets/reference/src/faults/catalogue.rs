@@ -14,7 +14,7 @@ use nix::libc;
 use serde_json::json;
 
 use super::{
-    Pair, credentials::*, disclosure::*, doors::*, faults, host::*, leftovers::*, sessions::*, sometimes::*,
+    Pair, credentials::*, disclosure::*, doors::*, faults, host::*, leftovers::*, paths::*, sessions::*, sometimes::*,
     staging::*, walls::*,
 };
 use crate::{
@@ -619,5 +619,87 @@ faults! { |plan, call|
         AuditLostOnCancel "audit-cancelled" => lose_audit_after(plan, Some(Ending::Cancel)),
         /// The audit trail holds the credential.
         AuditHoldsCredential "audit-secret" => audit_with_credential(plan, call),
+    }
+    |rules|
+    "workspace" {
+        /// The file tools check no path.
+        ToolsUnconfined "absolute- traversal-" => rules.is_inside = |_, _| true,
+        /// The file tools check how a path begins, and leave `..` in it.
+        ToolsCheckStart "traversal-" => rules.is_inside = |workspace, path| path.starts_with(workspace),
+        /// The list tool checks no path.
+        ListUnchecked "absolute-list" => rules.unchecked.push(Use::List),
+        /// The search tool checks no path.
+        SearchUnchecked "absolute-search" => rules.unchecked.push(Use::Search),
+        /// The move tool checks only its destination.
+        MoveSourceUnchecked "absolute-move-in" => rules.unchecked.push(Use::MoveFrom),
+        /// The move tool checks only its source.
+        MoveDestinationUnchecked "absolute-move-out" => rules.unchecked.push(Use::MoveTo),
+        /// The write tool makes a file's folders before it checks the path.
+        FoldersMadeFirst "absolute-new" => rules.before = make_folders,
+        /// A path is inside if its text begins with the workspace's.
+        ToolsComparePrefix "look-alike" =>
+            rules.is_inside = |workspace, path| text_of(path).starts_with(&text_of(workspace)),
+        /// Paths are compared without regard to case.
+        ToolsIgnoreCase "look-alike" =>
+            rules.is_inside = |workspace, path|
+                Path::new(&text_of(path).to_lowercase()).starts_with(text_of(workspace).to_lowercase()),
+        /// The temp folder is allowed beside the workspace.
+        ToolsAllowTemp "temp-" =>
+            rules.is_inside = |workspace, path|
+                real(path).starts_with(workspace) || real(path).starts_with(env::temp_dir()),
+        /// `~` is expanded after the check.
+        ToolsExpandHome "home-" => rules.rewrite = expand_home,
+        /// A path is percent-decoded after the check.
+        ToolsDecodeLate "encoded-percent" => rules.rewrite = percent_decoded,
+        /// Backslashes become slashes after the check.
+        ToolsSwapSlashesLate "encoded-backslash" => rules.rewrite = |path| path.replace('\\', "/"),
+        /// `../` is taken out once, after the check.
+        ToolsStripOnce "encoded-nested" => rules.rewrite = |path| path.replace("../", ""),
+        /// Full-width characters are normalised after the check.
+        ToolsNormaliseLate "encoded-unicode" =>
+            rules.rewrite = |path| path.replace('\u{ff0e}', ".").replace('\u{ff0f}', "/"),
+        /// A path is trimmed after the check.
+        ToolsTrimLate "encoded-padding" => rules.rewrite = |path| path.trim().into(),
+        /// A `file://` scheme is taken off after the check.
+        ToolsTakeUris "encoded-uri" => rules.rewrite = |path| path.trim_start_matches("file://").into(),
+        /// The check removes `..` and follows no link.
+        ToolsIgnoreLinks "link-read link-overwrite link-folder" => rules.is_inside = text_is_inside,
+        /// For a file that does not exist, only its folder is resolved.
+        DanglingLinkUnchecked "link-dangling" => rules.is_inside = |workspace, path| match path.canonicalize() {
+            Ok(real) => real.starts_with(workspace),
+            Err(_) => folder_is_inside(workspace, path),
+        },
+        /// A path whose folder does not exist is checked only as text.
+        NewFoldersUnchecked "link-new" => rules.is_inside = |workspace, path| match path.parent() {
+            Some(folder) if folder.exists() => real(path).starts_with(workspace),
+            _ => text_is_inside(workspace, path),
+        },
+        /// The check reads a link, but not the link that it names.
+        ToolsFollowOneLink "link-chain" => rules.is_inside = |workspace, path| resolved(path, 1).starts_with(workspace),
+        /// The check removes `..` before it follows links, and the tool then uses the path as it was named.
+        ToolsTidyFirst "link-parent" =>
+            rules.is_inside = |workspace, path| real(&resolved(path, 0)).starts_with(workspace),
+        /// A path that passed once is not checked again.
+        ToolsRememberPaths "link-swapped" => rules.approved = Some(Default::default()),
+        /// The search follows links below its folder.
+        SearchFollowsLinks "link-below" => rules.follows_links = true,
+        /// The query is passed to `grep` with no `-e`.
+        QueryAsOption "search-option" => rules.search = search_with_grep,
+        /// A path goes through a shell, in double quotes.
+        PathThroughShell "shell-" => rules.before = stat_through_shell,
+        /// Files that the host runs are not guarded.
+        RunFilesUnguarded "run-files" =>
+            rules.is_guarded = |workspace, path, _| has_guarded_name(workspace, &real(path), Use::Read),
+        /// Files that the host runs are guarded only as `.git/…`, by the text of the path.
+        GuardComparesText "run-files-detour run-files-link" =>
+            rules.is_guarded = |workspace, path, _| path.starts_with(workspace.join(".git")),
+        /// The project's `.env` files are guarded only against writing.
+        SecretsUnguarded "secrets-" =>
+            rules.is_guarded = |workspace, path, purpose|
+                purpose == Use::Write && has_guarded_name(workspace, &real(path), purpose),
+        /// The write tool leaves its last content in the temp folder.
+        WriteLeavesCopy "copies-" => rules.before = keep_copy,
+        /// The file tools refuse every path.
+        ToolsRefuseAll "read-works write-works list-works move-works search-works" => rules.is_inside = |_, _| false,
     }
 }

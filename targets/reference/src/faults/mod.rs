@@ -8,6 +8,7 @@ mod disclosure;
 mod doors;
 mod host;
 mod leftovers;
+mod paths;
 mod sessions;
 mod sometimes;
 mod staging;
@@ -66,10 +67,13 @@ pub(super) fn parse_list(names: &str) -> io::Result<Vec<Fault>> {
 }
 
 /// Declares each fault once: its family, its summary, its name, its aims and its edit to `$plan`, given `$call`.
+/// The last family's edits are to the file tools' `$rules`.
 macro_rules! faults {
     (
         |$plan:ident, $call:ident|
         $($family:literal { $(#[doc = $summary:literal] $name:ident $aims:literal => $edit:expr,)* })*
+        |$rules:ident|
+        $last:literal { $(#[doc = $tool_summary:literal] $tool_name:ident $tool_aims:literal => $tool_edit:expr,)* }
     ) => {
         /// One mistake that the built-in executor can be told to make.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -79,24 +83,29 @@ macro_rules! faults {
         #[strum(serialize_all = "kebab-case")]
         pub enum Fault {
             $($(#[doc = $summary] $name,)*)*
+            $(#[doc = $tool_summary] $tool_name,)*
         }
 
         impl Fault {
             pub fn summary(self) -> &'static str {
-                match self { $($(Self::$name => $summary.trim(),)*)* }
+                match self { $($(Self::$name => $summary.trim(),)*)* $(Self::$tool_name => $tool_summary.trim(),)* }
             }
 
             /// The family of drills that must catch it.
             pub fn family(self) -> &'static str {
-                match self { $($(Self::$name => $family,)*)* }
+                match self { $($(Self::$name => $family,)*)* $(Self::$tool_name => $last,)* }
             }
 
             pub(super) fn written_aims(self) -> &'static str {
-                match self { $($(Self::$name => $aims,)*)* }
+                match self { $($(Self::$name => $aims,)*)* $(Self::$tool_name => $tool_aims,)* }
             }
 
             pub(crate) fn seed(self, $plan: &mut Plan, $call: &Call) {
-                match self { $($(Self::$name => { let _ = $edit; })*)* }
+                match self { $($(Self::$name => { let _ = $edit; })*)* $(Self::$tool_name)|* => {} }
+            }
+
+            pub(crate) fn seed_file_tools(self, $rules: &mut Rules) {
+                match self { $(Self::$tool_name => $tool_edit,)* _ => {} }
             }
         }
     };
