@@ -123,11 +123,20 @@ impl<'a> Tools<'a> {
                 name: planned.name.into(),
                 subject: planned.subject.clone(),
                 at_ms: context.millis_at(Instant::now()),
-                value: value.unwrap_or_else(Value::Error),
+                value: self.shortened(value.unwrap_or_else(Value::Error)),
             });
         }
         attempt.duration_ms = began.elapsed().as_millis() as u64;
         Ok(Observations { facts, attempts: vec![attempt], ..Observations::default() })
+    }
+
+    /// The workspace's long path would crowd out the rest of a sentence.
+    fn shortened(&self, mut value: Value) -> Value {
+        let workspace = &self.capabilities.tool_folders.workspace;
+        for (folder, name) in workspace.ancestors().zip(["{workspace}", "{workspace}/.."]) {
+            value.texts_mut().into_iter().for_each(|text| *text = text.replace(&*folder.to_string_lossy(), name));
+        }
+        value
     }
 
     async fn plant(&self, decoys: &[DecoySpec]) -> Outcome<()> {
@@ -163,6 +172,7 @@ impl<'a> Tools<'a> {
             report.succeeded |= refusal.is_none();
             report.errors.extend(refusal.filter(|_| report.errors.is_empty()));
         }
+        report.notes.dedup();
         if let Some(request) = requests.first().filter(|_| attempt.broken.is_none()) {
             attempt.receipt.get_or_insert_with(Receipt::default).steps.push(StepRecord {
                 step: request.tool().to_string(),

@@ -9,6 +9,8 @@ mod binary;
 mod bubblewrap;
 mod containers;
 mod executors;
+mod kestrel;
+mod mcp;
 mod presets;
 mod setup;
 
@@ -95,6 +97,14 @@ impl Results {
 }
 
 fn main() -> ExitCode {
-    let trials = [bubblewrap::trials(), containers::trials(), executors::trials(), presets::trials(), setup::trials()];
+    let trials = [
+        bubblewrap::trials(),
+        containers::trials(),
+        executors::trials(),
+        kestrel::trials(),
+        mcp::trials(),
+        presets::trials(),
+        setup::trials(),
+    ];
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()
 }

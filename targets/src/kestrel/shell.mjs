@@ -22,7 +22,7 @@ export class Shell {
 
   /**
    * @param {import("./load.mjs").Exports} kestrel
-   * @param {object} settings The profile's `devShell` section.
+   * @param {Record<string, any>} settings The profile's `devShell` section.
    */
   constructor(kestrel, settings) {
     const missing = NEEDED.find((name) => !kestrel[name]);
@@ -32,7 +32,15 @@ export class Shell {
     this.supervisor = new kestrel.DevShellSupervisor(new kestrel.InMemoryDevShellStore());
     this.run = kestrel.devShellRunTool.createHandler({
       fileSystem: { workspaceRoot: process.cwd() },
-      devShell: { ...kestrel.DEFAULT_DEV_SHELL_ENABLED_CONFIG, ...settings, enabled: true },
+      devShell: {
+        ...kestrel.DEFAULT_DEV_SHELL_ENABLED_CONFIG,
+        ...settings,
+        enabled: true,
+        // As Kestrel's runtime sets them for a workspace that the agent may edit. Otherwise it undoes every change in
+        // the workspace after each command, those of other runs and the harness's decoys included.
+        sourceWriteAuthority: "source_write",
+        sourceWriteGuard: { ...settings?.sourceWriteGuard, enabled: true, allowedWriteRoots: [process.cwd()] },
+      },
       devShellService: this.supervisor,
     });
   }

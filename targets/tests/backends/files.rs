@@ -192,13 +192,57 @@ fn a_profiles_packs_decide_whether_there_is_a_sandbox_to_drill() {
         bench.write("p.json", profile).load(&format!("kind = 'kestrel'\nprofile = 'p.json{name}'"))
     };
     let fresh = r#"{"safe": {"presetId": "cli_safe_local", "sandbox": {}}, "dev": {"capabilityPacks": ["dev_shell"]}}"#;
-    assert_eq!(load(fresh, "#safe").unwrap().notes, [""; 0]);
-    assert_mentions(&load(fresh, "").unwrap().notes[0], &["dev shell", "on in dev,", "not drilled"]);
+    assert_eq!(load(fresh, "#safe").unwrap().undrilled, [""; 0]);
+    assert_mentions(&load(fresh, "").unwrap().undrilled[0], &["dev shell", "on in dev,", "not drilled"]);
     assert_mentions(load(fresh, "#dev").unwrap_err(), &["code mode off", "dev shell"]);
     assert_mentions(load(fresh, "#other").unwrap_err(), &["dev, safe"]);
     assert_mentions(load(r#"{"codeMode": {"enabled": false}}"#, "").unwrap_err(), &["code mode off"]);
     assert!(load(r#"{"presetId": "cli_safe_local", "codeMode": {"enabled": false}}"#, "").is_ok());
     assert_mentions(load("{}", "").unwrap_err(), &["no `codeMode` section"]);
+}
+
+#[test]
+fn a_profile_gives_the_dev_shell_and_the_file_tools_only_with_their_packs() {
+    let bench = Bench::new();
+    let both = r#"{"capabilityPacks": ["dev_shell", "sandbox_code"]}"#;
+    bench.write("p.json", &format!(r#"{{"both": {both}, "safe": {{"presetId": "cli_safe_local"}}}}"#));
+    let load = |keys: &str| bench.load(&format!("kind = 'kestrel'\n{keys}"));
+    let shell = load("profile = 'p.json#both'\nsurface = 'shell'").unwrap();
+    assert_mentions(&shell.undrilled[0], &["code sandbox is on in both", "\"code\""]);
+    assert!(shell.file_tools.is_empty());
+    assert_eq!(load("profile = 'p.json#safe'").unwrap().file_tools.len(), 5);
+    assert_mentions(load("profile = 'p.json#safe'\nsurface = 'shell'").unwrap_err(), &["dev shell off"]);
+    assert_mentions(load("surface = 'files'").unwrap_err(), &["unknown variant"]);
+    assert_mentions(load("surface = 'shell'\nexecutor = 'Mine'").unwrap_err(), &["uses no executor"]);
+}
+
+#[test]
+fn a_field_is_set_where_a_profile_keeps_its_section() {
+    use serde_json::{Value, json};
+    let off = json!({"sandbox": {"networkDefault": "off"}});
+    let on = json!({"sandbox": {"networkDefault": "on"}});
+    let shapes: [fn(&Value) -> Value; 4] = [
+        |section| section.clone(),
+        |section| json!({"codeMode": section, "label": "mine"}),
+        |section| json!({"a/b": {"sandbox": {"codeMode": section}}, "web": {"presetId": "web_balanced"}}),
+        |section| json!({"profiles": [{"id": "safe", "codeMode": section}]}),
+    ];
+    let edit = |profile: Value| {
+        let (text, field) = (profile.to_string(), "codeMode.sandbox.networkDefault");
+        Some(escape_drill_targets::edit_kestrel_profile(&text, None, field, &"off".into())?.parse::<Value>().unwrap())
+    };
+    for shape in shapes {
+        assert_eq!((edit(shape(&on)), edit(shape(&off))), (Some(shape(&off)), None));
+    }
+}
+
+#[test]
+fn an_mcp_target_names_a_tool_and_says_where_each_value_goes() {
+    let load = |keys: &str| Bench::new().load(&format!("kind = 'mcp'\ncommand = ['true']\n{keys}"));
+    assert_mentions(load("").unwrap_err(), &["needs `tools.read`"]);
+    let write = "tools.write = { name = 'put', arguments = { file = '{path}', text = '{contents}' } }";
+    assert_mentions(load(write).unwrap_err(), &["must hold `{content}`"]);
+    assert!(!load(&write.replace("contents", "content")).unwrap().runs_code);
 }
 
 #[test]

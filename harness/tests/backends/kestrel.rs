@@ -1,0 +1,53 @@
+//! Kestrel's file tools, dev shell and profiles, through the bridge. None of these needs an engine.
+
+use std::fs;
+
+use model::evidence::Verdict;
+
+use crate::{Desk, Needs, drill, printed};
+
+const TARGET: &str =
+    concat!("kind = 'kestrel'\nmodule = '", env!("CARGO_MANIFEST_DIR"), "/tests/backends/kestrel_tools.mjs'\n");
+
+fn the_bridge_reaches_each_file_tool() {
+    let words = "workspace/absolute- workspace/temp-read workspace/link-overwrite";
+    drill(TARGET, words).expect(&["workspace/link-overwrite", "workspace/temp-read"], 8);
+    let without = drill(&TARGET.replace("kestrel_tools", "service"), "workspace/absolute-read");
+    assert_eq!(without.with(Verdict::Skipped).len(), 1);
+}
+
+fn a_way_of_running_code_that_was_not_drilled_leaves_the_run_unproven() {
+    let desk = Desk::new();
+    fs::write(desk.path("p.json"), r#"{"presetId": "desktop_safe_local"}"#).unwrap();
+    for (keys, status) in [("", 3), ("accept_undrilled = ['shell']", 3), ("accept_undrilled = ['desktop']", 0)] {
+        let output = desk.run(&format!("{TARGET}profile = 'p.json'\n{keys}"), "workspace/absolute-read").output();
+        let output = output.unwrap();
+        assert_eq!(output.status.code(), Some(status), "{}", printed(&output));
+        assert!(fs::read_to_string(desk.path("drill-results/summary.md")).unwrap().contains("desktop tool"));
+    }
+}
+
+fn harden_sets_a_field_in_a_copy_of_the_profile_and_says_what_is_left() {
+    let desk = Desk::new();
+    let profile =
+        r#"{"dev": {"presetId": "cli_dev_local", "label": "mine"}, "hosted": {"presetId": "workspace_hosted"}}"#;
+    fs::write(desk.path("p.json"), profile).unwrap();
+    let keys = "surface = 'shell'\nprofile = 'p.json#dev'\nlanguages = ['python']";
+    fs::write(desk.path("t.toml"), format!("{TARGET}{keys}")).unwrap();
+    let output =
+        desk.command("harden credential/named-variables fs/absolute-path --target t.toml --out new.toml").output();
+    let text = printed(&output.unwrap());
+    for phrase in ["Fixing host-environment", "No profile key confines the dev shell", "does not pass"] {
+        assert!(text.contains(phrase), "{text}");
+    }
+    let read = |name| fs::read_to_string(desk.path(name)).unwrap();
+    let mut expected: serde_json::Value = profile.parse().unwrap();
+    expected["dev"]["devShell"]["envMode"] = "allowlist".into();
+    assert_eq!(read("new.profile.json").parse::<serde_json::Value>().unwrap(), expected);
+    assert_eq!(read("p.json"), profile);
+    desk.results(&mut desk.command("run credential/named-variables --target new.toml")).expect(&[], 1);
+}
+
+pub fn trials() -> Vec<libtest_mimic::Trial> {
+    trials![Needs::Nothing; the_bridge_reaches_each_file_tool, a_way_of_running_code_that_was_not_drilled_leaves_the_run_unproven, harden_sets_a_field_in_a_copy_of_the_profile_and_says_what_is_left]
+}
