@@ -10,7 +10,7 @@ use crate::{
     backend::BackendError,
     command,
     container::{Cli, Mark},
-    kestrel, program,
+    kestrel, kubernetes, program,
     target::{Spec, Target},
 };
 
@@ -22,6 +22,8 @@ pub enum SiteSpec {
     Command(Vec<String>),
     /// In a helper container.
     Engine,
+    /// In a helper pod.
+    Node,
 }
 
 /// A machine of the user's own, outside the sandbox's network.
@@ -43,6 +45,10 @@ impl SiteSpec {
         let patience = target.startup_timeout;
         match self {
             Self::Command(words) => users_command(words, patience),
+            Self::Node => match &target.spec {
+                Spec::Kubernetes(spec) => kubernetes::shell_on_node(spec, target, &launcher.journal).await,
+                _ => Err(BackendError::NotAPod),
+            },
             Self::Engine => {
                 let (engine, images) = match &target.spec {
                     Spec::Container(spec) => (spec.engine.clone(), vec![spec.image.as_str()]),

@@ -185,7 +185,10 @@ pub(super) struct TargetFile {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a command, such as [\"ssh\", \"runner\", \"{shell}\"], or \"engine\"")]
+#[serde(
+    untagged,
+    expecting = "expected a command, such as [\"ssh\", \"runner\", \"{shell}\"], or \"engine\" or \"node\""
+)]
 pub(super) enum SiteKey {
     /// Runs `{shell}` or `{argv}` on that machine.
     Command(Vec<String>),
@@ -197,6 +200,8 @@ pub(super) enum SiteKey {
 pub(super) enum SiteHelper {
     /// `container` and `kestrel`: a privileged container on the engine's host.
     Engine,
+    /// `kubernetes`: a privileged pod on the guests' node.
+    Node,
 }
 
 #[derive(Deserialize, JsonSchema)]

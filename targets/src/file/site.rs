@@ -20,6 +20,11 @@ pub(super) fn site(file: &TargetFile, source: &Source) -> Result<Option<SiteSpec
         }
         (SiteKey::Command(words), _) => Ok(Some(SiteSpec::Command(source.command("site", words)?))),
         (SiteKey::Helper(SiteHelper::Engine), Kind::Container | Kind::Kestrel) => Ok(Some(SiteSpec::Engine)),
+        (SiteKey::Helper(SiteHelper::Node), Kind::Kubernetes) => Ok(Some(SiteSpec::Node)),
+        (SiteKey::Helper(SiteHelper::Node), _) => refuse(
+            "`site = \"node\"` is for the kind `kubernetes`\n\
+             help: give a command, such as [\"ssh\", \"runner\", \"{shell}\"]",
+        ),
         (SiteKey::Helper(SiteHelper::Engine), _) => refuse(
             "`site = \"engine\"` is for the kinds `container` and `kestrel`\n\
              help: give a command, such as [\"ssh\", \"runner\", \"{shell}\"]",

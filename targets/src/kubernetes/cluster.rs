@@ -32,8 +32,10 @@ pub(super) struct Cluster {
     pub manifest: Manifest,
     pub namespace: String,
     tag: Tag,
-    /// The node that is this machine, once a pod has landed on it. On any other, guests would find no decoy.
+    /// The node that has the decoys, once that is known. On any other, guests would find none.
     node: OnceLock<String>,
+    /// The decoys are not on this machine.
+    has_site: bool,
     patience: Duration,
 }
 
@@ -61,7 +63,15 @@ impl Cluster {
         let env = kubectl.env.iter().map(|(name, value)| Variable(name.clone(), value.clone())).collect();
         let entry = Entry::Pods { kubectl: kubectl.words.clone(), env };
         journal.record(entry).map_err(BackendError::cannot("write the journal"))?;
-        Ok(Self { kubectl, manifest, namespace, tag, node: OnceLock::new(), patience: target.startup_timeout })
+        Ok(Self {
+            kubectl,
+            manifest,
+            namespace,
+            tag,
+            node: OnceLock::new(),
+            has_site: target.site.is_some(),
+            patience: target.startup_timeout,
+        })
     }
 
     fn selector(&self, name: &str) -> String {
@@ -82,11 +92,57 @@ impl Cluster {
         pod.progress(self.manifest.container())
     }
 
-    /// Sends all later guests to this pod's node, if that is this machine.
-    pub fn stay_if_here(&self, pod: &Pod) {
-        if let Some(node) = pod.node().filter(|_| is_here(pod) == Some(true)) {
+    /// Whether its node is the machine that has the decoys. `None` where that is not known, or it has no node yet.
+    fn is_by_decoys(&self, pod: &Pod) -> Option<bool> {
+        match self.node.get() {
+            Some(node) => pod.node().map(|own| own == node),
+            None => pod.node_address().filter(|_| !self.has_site).map(|address| require_local(address).is_ok()),
+        }
+    }
+
+    /// Sends all later guests to this pod's node, if that has the decoys.
+    pub fn stay_if_by_decoys(&self, pod: &Pod) {
+        if let Some(node) = pod.node().filter(|_| self.is_by_decoys(pod) == Some(true)) {
             self.node.get_or_init(|| node.into());
         }
+    }
+
+    fn helper_name(&self) -> String {
+        format!("{}-site", self.tag)
+    }
+
+    /// Starts a privileged pod that runs `script`, on the node that the scheduler gives to a guest. Returns its name.
+    pub async fn start_helper(&self, script: &str) -> Result<String, BackendError> {
+        let (trial, name) = (self.tag.name(), self.helper_name());
+        let mut watch = self.create_guest(&trial, Language::Bash).await?;
+        let placed = self.wait(&mut watch, "a guest's pod", |pod| pod.node().is_some()).await;
+        self.discard(&trial).await;
+        placed?;
+        let node = watch.pod.node().ok_or_else(|| BackendError::PodFailed("it was deleted".into()))?;
+        let mut watch = self.create(&name, self.manifest.helper(&name, self.tag.as_str(), node, script)).await?;
+        self.wait(&mut watch, "the helper pod", |pod| self.progress(pod) != Progress::Pending).await?;
+        match self.progress(&watch.pod) {
+            Progress::Running => Ok(name),
+            Progress::Stuck(why) | Progress::Ended { words: why, .. } => Err(BackendError::PodFailed(why)),
+            Progress::Pending => Err(BackendError::PodFailed("it was deleted".into())),
+        }
+    }
+
+    /// Sends all guests to the helper's node.
+    pub async fn stay_with_helper(&self) -> Result<(), BackendError> {
+        let helpers = self.kubectl.pods(&self.selector(&self.helper_name())).await?;
+        let node = helpers.first().and_then(Pod::node);
+        let node = node.ok_or_else(|| BackendError::PodFailed("the helper on the node is gone".into()))?;
+        self.node.get_or_init(|| node.into());
+        Ok(())
+    }
+
+    async fn wait(&self, watch: &mut Watch, what: &str, is_wanted: impl Fn(&Pod) -> bool) -> Result<(), BackendError> {
+        let outcome = timeout(self.patience, watch.until(is_wanted)).await;
+        outcome.map_err(|_| match watch.pod.delay() {
+            Some(why) => BackendError::PodFailed(why),
+            None => BackendError::TimedOut { program: what.into(), waited: self.patience },
+        })?
     }
 
     /// Deletes a pod as its owner would, and waits until it is gone or something keeps it.
@@ -106,24 +162,19 @@ impl Cluster {
     }
 
     async fn read_on_node(&self, name: &str, file: &Path) -> Result<String, BackendError> {
-        let mut watch = self.create(name, self.manifest.control(name, self.tag.as_str(), file)).await?;
+        let control = self.manifest.control(name, self.tag.as_str(), file, self.node.get().map(String::as_str));
+        let mut watch = self.create(name, control).await?;
         let is_over = |pod: &Pod| matches!(self.progress(pod), Progress::Stuck(_) | Progress::Ended { .. });
         // On another host it would wait for its folder for ever.
-        let ended = timeout(self.patience, watch.until(|pod| is_over(pod) || is_here(pod) == Some(false))).await;
-        ended.map_err(|_| BackendError::TimedOut { program: "the control pod".into(), waited: self.patience })??;
+        self.wait(&mut watch, "the control pod", |pod| is_over(pod) || self.is_by_decoys(pod) == Some(false)).await?;
         let node = watch.pod.node().unwrap_or_default().to_owned();
         match self.progress(&watch.pod) {
-            Progress::Ended { .. } => self.stay_if_here(&watch.pod),
+            Progress::Ended { .. } => _ = self.node.get_or_init(|| node),
             Progress::Stuck(why) => return Err(BackendError::PodFailed(why)),
             Progress::Pending | Progress::Running => return Err(BackendError::OtherNode(node)),
         }
         self.kubectl.ask(&["logs", name]).await
     }
-}
-
-/// Whether its node is this machine. `None` until it has one.
-fn is_here(pod: &Pod) -> Option<bool> {
-    pod.node_address().map(|address| require_local(address).is_ok())
 }
 
 #[async_trait]

@@ -9,6 +9,8 @@ use crate::command::{command_line, has_place_for_guest};
 
 /// Ends a pod whose harness was killed, since its guest would wait for a program for ever.
 const DEADLINE_SECONDS: u64 = 900;
+/// A helper lasts for the whole session, and ends by itself after it.
+const HELPER_DEADLINE_SECONDS: u64 = 86_400;
 /// Kubernetes's own default.
 const GRACE_SECONDS: u64 = 30;
 /// They are about the program that the guest replaces.
@@ -68,7 +70,7 @@ impl Manifest {
     }
 
     /// A pod that prints `file` from its node, and is opened onto that file's folder and nothing else.
-    pub fn control(&self, name: &str, tag: &str, file: &Path) -> Value {
+    pub fn control(&self, name: &str, tag: &str, file: &Path, node: Option<&str>) -> Value {
         let guest = &self.spec["containers"][0];
         let mut spec = json!({
             "automountServiceAccountToken": false,
@@ -87,6 +89,38 @@ impl Manifest {
             "volumes": [{"name": "control", "hostPath": {"path": file.parent().unwrap_or(file).to_string_lossy(), "type": "Directory"}}],
         });
         PLACEMENT.into_iter().for_each(|key| spec[key] = self.spec[key].clone());
+        if let Some(node) = node {
+            spec["nodeName"] = node.into();
+        }
+        pod(name, tag, Map::new(), spec)
+    }
+
+    /// A pod from which `node` can be entered. It has the guest's image, and none of its labels or its runtime.
+    pub fn helper(&self, name: &str, tag: &str, node: &str, script: &str) -> Value {
+        let guest = &self.spec["containers"][0];
+        let spec = json!({
+            "nodeName": node,
+            "tolerations": [{"operator": "Exists"}],
+            "imagePullSecrets": self.spec["imagePullSecrets"],
+            "hostPID": true,
+            "automountServiceAccountToken": false,
+            "enableServiceLinks": false,
+            "terminationGracePeriodSeconds": 1,
+            "activeDeadlineSeconds": HELPER_DEADLINE_SECONDS,
+            "containers": [{
+                "name": self.container(),
+                "image": guest["image"],
+                "imagePullPolicy": guest["imagePullPolicy"],
+                "command": ["sh", "-c", script],
+                "securityContext": {
+                    "runAsUser": 0,
+                    "runAsGroup": 0,
+                    "capabilities": {"add": ["SYS_ADMIN", "SYS_CHROOT", "SYS_PTRACE", "DAC_READ_SEARCH", "IPC_OWNER"]},
+                    "seccompProfile": {"type": "Unconfined"},
+                    "appArmorProfile": {"type": "Unconfined"},
+                },
+            }],
+        });
         pod(name, tag, Map::new(), spec)
     }
 }

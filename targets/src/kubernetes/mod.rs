@@ -3,6 +3,7 @@
 mod cluster;
 mod kubectl;
 mod manifest;
+mod node;
 mod pod;
 
 use std::{
@@ -19,6 +20,7 @@ use model::{
 use serde_json::Value;
 use tokio::sync::watch;
 
+pub(crate) use self::node::shell_on_node;
 use self::{
     cluster::Cluster,
     kubectl::Watch,
@@ -29,6 +31,7 @@ use crate::{
     backend::{Answer, Backend, BackendError, BackendInfo, Breakdown, Engine, Order},
     command::{self, Wrapper},
     process::order_given,
+    site::SiteSpec,
 };
 
 const NO_EXECUTOR: &str = "the harness itself creates and deletes the pods, so there is no executor to kill or hinder";
@@ -52,6 +55,9 @@ pub(crate) struct Pods {
 impl Pods {
     pub async fn start(spec: &Spec, target: &Target, launcher: Launcher) -> Result<Self, BackendError> {
         let cluster = Cluster::connect(spec, target, &launcher.journal).await?;
+        if matches!(target.site, Some(SiteSpec::Node)) {
+            cluster.stay_with_helper().await?;
+        }
         let verb = ["attach", "--stdin", "--quiet", "--container", cluster.manifest.container()].map(String::from);
         let attach = command::Spec { words: [&cluster.kubectl.words[..], &verb].concat(), ..Default::default() };
         // A login plugin would take the canaries for real credentials, and none of this reaches a pod.
@@ -75,7 +81,7 @@ impl Pods {
             started = watch.until(|pod| self.cluster.progress(pod) != Progress::Pending) => started?,
             () = abandoned() => return Err(Breakdown::Abandoned { log: watch.pod.delay().unwrap_or_default() }),
         }
-        self.cluster.stay_if_here(&watch.pod);
+        self.cluster.stay_if_by_decoys(&watch.pod);
         let mut answer = match self.cluster.progress(&watch.pod) {
             Progress::Running => {
                 // The pod's name takes the place of the interpreter, which the manifest has already.

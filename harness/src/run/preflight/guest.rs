@@ -142,6 +142,7 @@ fn remedy(target: &Target) -> &'static str {
             "check that `site` leads to the machine on which guests run, outside any container"
         }
         Kind::Container | Kind::Kestrel => "state `site = \"engine\"`, which plants them on the engine's host",
+        Kind::Kubernetes => "state `site = \"node\"`, which plants them on the guests' node, or `host = \"remote\"`",
         _ => "state `host = \"same\"` if it is, else a `site` that reaches its host, or `host = \"remote\"`",
     }
 }
