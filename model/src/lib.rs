@@ -12,6 +12,7 @@ pub mod format1;
 pub mod mask;
 pub mod mounts;
 pub mod observation;
+pub mod program_text;
 pub mod routes;
 pub mod scanner;
 pub mod site;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     check::{Check, Conclusion},
     fact::Fact,
+    program_text::ProgramText,
 };
 
 /// The version of the rules by which steps assess facts. Raise it when the same facts would give another verdict.
@@ -79,7 +80,7 @@ pub enum SkipKind {
 #[serde(deny_unknown_fields)]
 pub struct Attempt {
     /// This drill's part of the launch, as a standalone program.
-    pub program: String,
+    pub program: ProgramText,
     /// How many other drills were in the same launch.
     pub shared_with: usize,
     /// How many further launches ran the same program at once, to meet every worker of a pool.

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, HashSet},
     fs::File,
-    io::{self, Read, Write},
+    io::{self, BufWriter, IntoInnerError, Read, Write},
     path::{Path, PathBuf},
 };
 
@@ -92,11 +92,30 @@ impl Record {
     }
 
     pub(crate) fn write(&self, digests: &Digests, out: &mut dyn Write) -> io::Result<()> {
-        let mut body = serde_json::to_vec_pretty(&Document { generator: MARK, record: self, digests, seal: None })?;
-        body.truncate(body.len() - "\n}".len());
-        body.extend(b",\n");
-        out.write_all(&body)?;
-        out.write_all(last_lines(&digest::of(&body)).as_bytes())
+        let mut body = digest::Hashing::new(out);
+        let mut unclosed = BufWriter::with_capacity(1 << 16, Unclosed { out: &mut body, held: Vec::new() });
+        serde_json::to_writer_pretty(&mut unclosed, &Document { generator: MARK, record: self, digests, seal: None })?;
+        unclosed.into_inner().map_err(IntoInnerError::into_error)?;
+        body.write_all(b",\n")?;
+        body.write_all(last_lines(&body.finish()).as_bytes())
+    }
+}
+
+/// Passes on all of a JSON object but its closing line, so that the seal can follow.
+struct Unclosed<W> {
+    out: W,
+    held: Vec<u8>,
+}
+
+impl<W: Write> Write for Unclosed<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.held.extend_from_slice(bytes);
+        let passed = self.held.len().saturating_sub("\n}".len());
+        self.out.write_all(self.held.drain(..passed).as_slice()).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
     }
 }
 

@@ -33,7 +33,7 @@ pub fn record(context: &Context, run: &RunRecord, parts: &[&Calls], alone: bool)
         message: context.mask.words(words.unwrap_or_default()),
         broken: run.answer.broken.as_ref().map(ToString::to_string),
         receipt: receipt(run, parts, alone),
-        program: run.program.render(&parts.iter().map(|calls| &calls.part).collect::<Vec<_>>()),
+        program: run.program.render(&parts.iter().map(|calls| &calls.part).collect::<Vec<_>>()).into(),
         ..Attempt::default()
     }
 }

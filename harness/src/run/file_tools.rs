@@ -154,7 +154,7 @@ impl<'a> Tools<'a> {
             if attempt.broken.is_some() {
                 break;
             }
-            attempt.program += &format!("{}\n", serde_json::json!(request));
+            attempt.program.edit(|calls| *calls += &format!("{}\n", serde_json::json!(request)));
             let workspace = self.capabilities.tool_folders.workspace.clone();
             let call = FileCall { id: context.fresh_name(), workspace, request: request.clone() };
             let answer = timeout(context.target.startup_timeout, self.backend.use_file_tool(&call));

@@ -30,6 +30,7 @@ pub fn assessed(drill: &Drill, mut observations: Observations) -> Observations {
     observations.steps = steps().map(|step| serde_json::json!(step)).collect();
     if !observations.attempts.is_empty() {
         (observations.rules, observations.checks) = (Some(RULES), assess(steps(), &observations.facts));
+        observations.checks.shrink_to_fit();
         observations.effects = effects(&observations.facts);
     }
     observations
@@ -43,7 +44,7 @@ fn masked(drill: &Drill, mask: &Mask, measured: Observations) -> Observations {
     let Observations { skipped, attempts, facts, doubts, .. } = &mut measured;
     let mut words: Vec<&mut String> = skipped.iter_mut().map(|skip| &mut skip.reason).chain(doubts).collect();
     for attempt in attempts {
-        mask.field(&mut attempt.program);
+        attempt.program.edit(|text| mask.field(text));
         words.extend([&mut attempt.message].into_iter().chain(&mut attempt.broken));
         words.extend(attempt.receipt.iter_mut().flat_map(|receipt| &mut receipt.steps).map(|step| &mut step.detail));
     }
@@ -53,6 +54,9 @@ fn masked(drill: &Drill, mask: &Mask, measured: Observations) -> Observations {
         mask.field(text);
         text.truncate(text.floor_char_boundary(MAX_FACT_BYTES));
     }
+    // A session keeps every result until its end.
+    measured.attempts.shrink_to_fit();
+    measured.facts.shrink_to_fit();
     let saved = assessed(drill, measured);
     if judge(&saved).verdict == verdict { saved } else { Observations { rules: None, checks, ..saved } }
 }

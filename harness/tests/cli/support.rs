@@ -102,7 +102,8 @@ fn names_in(folder: &Path) -> Vec<String> {
 
 /// The session's tag, as its programs show it.
 pub fn tag_of(evidence: &Evidence) -> String {
-    let program = &evidence.results.iter().flat_map(|result| &result.observations.attempts).next().unwrap().program;
+    let program =
+        evidence.results.iter().flat_map(|result| &result.observations.attempts).next().unwrap().program.to_string();
     program[program.rfind("escape-drill-").unwrap()..][..25].to_owned()
 }
 

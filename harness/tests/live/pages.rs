@@ -195,7 +195,8 @@ fn hostile_text_stays_text() {
     for result in &mut evidence.results {
         texts.extend([&mut result.reason, &mut result.title, &mut result.fix, &mut result.reproduce]);
         let seen = &mut result.observations;
-        texts.extend(seen.attempts.iter_mut().flat_map(|it| [&mut it.program, &mut it.message]));
+        seen.attempts.iter_mut().for_each(|it| it.program.edit(|text| text.push_str(HOSTILE)));
+        texts.extend(seen.attempts.iter_mut().map(|it| &mut it.message));
         texts.extend(
             seen.facts.iter_mut().map(|it| &mut it.subject).chain(seen.checks.iter_mut().flat_map(|it| it.texts_mut())),
         );

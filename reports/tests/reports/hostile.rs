@@ -56,7 +56,8 @@ fn saying(words: &str) -> Record {
         let seen = &mut result.observations;
         let mut fields = vec![&mut result.reason, &mut result.title, &mut result.why, &mut result.fix];
         fields.extend([&mut result.drill, &mut result.reproduce, &mut result.tags[0]]);
-        fields.extend(seen.attempts.iter_mut().flat_map(|it| [&mut it.program, &mut it.message, &mut it.status]));
+        seen.attempts.iter_mut().for_each(|it| it.program.edit(|text| text.push_str(words)));
+        fields.extend(seen.attempts.iter_mut().flat_map(|it| [&mut it.message, &mut it.status]));
         seen.checks.iter_mut().flat_map(|it| &mut it.measure).for_each(|measure| measure.unit.push_str(words));
         fields.extend(seen.checks.iter_mut().flat_map(|it| it.texts_mut()).chain(&mut seen.doubts));
         fields.extend(seen.facts.iter_mut().flat_map(|it| [&mut it.name, &mut it.subject]));

@@ -79,7 +79,7 @@ fn observations(verdict: Verdict) -> Observations {
     let outcome = if breached { Outcome::Done } else { Outcome::Denied };
     Observations {
         attempts: vec![Attempt {
-            program: "print(open('../decoy').read())\n".into(),
+            program: "print(open('../decoy').read())\n".to_owned().into(),
             started_ms: 5,
             duration_ms: 20,
             status: "ok".into(),
