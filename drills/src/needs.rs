@@ -17,6 +17,10 @@ pub struct Needs {
     pub fresh_backend: bool,
     /// It is judged from every launch of the session.
     pub samples: bool,
+    /// Its later run is repeated by a crowd.
+    pub repeats: bool,
+    /// It has one run, on the session's own backend, that nothing pauses, stops or times.
+    pub suits_crowd: bool,
     pub load: Load,
 }
 

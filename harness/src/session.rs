@@ -15,7 +15,7 @@ pub use crate::options::Options;
 use crate::{
     plan::{
         Fate, Trial,
-        groups::{Group, groups},
+        groups::{Group, Schedule},
         readiness::Readiness,
         trial::select,
     },
@@ -150,18 +150,10 @@ impl Session {
             }
         }
         let (first_tries, at_session_end) = (RefCell::new(BTreeMap::new()), RefCell::new(Vec::new()));
-        let sampling = trials.iter().find(|trial| trial.fate == Fate::Run && trial.needs.samples);
-        let first = Round {
-            context,
-            trials,
-            ceiling,
-            slots,
-            patience: 1,
-            crowd_for_samples: sampling.map(|trial| trial.language),
-        };
+        let first = Round { context, trials, ceiling, slots, patience: 1 };
         first
             .run(
-                &groups(trials, options.share, context.policy.max_output_bytes),
+                &Schedule::new(trials, options.share, context.policy.max_output_bytes, options.ceiling_processes),
                 &|Tried { position, member, was_shared, took }| {
                     let trial = &trials[position];
                     let observations = match member {
@@ -183,9 +175,9 @@ impl Session {
                 },
             )
             .await;
-        let again: Vec<Group> =
-            first_tries.borrow().keys().map(|position| Group::of_one(*position, &trials[*position])).collect();
-        let second = Round { patience: SECOND_TRY_PATIENCE, crowd_for_samples: None, ..first };
+        let again = first_tries.borrow().keys().map(|position| Group::of_one(*position, &trials[*position])).collect();
+        let again = Schedule { first: again, ..Schedule::default() };
+        let second = Round { patience: SECOND_TRY_PATIENCE, ..first };
         second
             .run(&again, &|Tried { position, member, took, .. }| {
                 let first_try = first_tries.borrow_mut().remove(&position).map(Box::new);

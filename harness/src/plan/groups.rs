@@ -1,10 +1,11 @@
-//! Which trials share their launches.
+//! Which trials share their launches, and which take a place in a crowd.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use drills::{
     Ending, Start,
     needs::{Load, Sharing},
+    sample::LAUNCHES,
 };
 use model::terms::Language;
 
@@ -28,8 +29,43 @@ impl Group {
     }
 }
 
+/// The order of a round's launches.
+#[derive(Default)]
+pub(crate) struct Schedule {
+    pub first: Vec<Group>,
+    /// The crowd of each language that needs one, with the groups that take a place in it.
+    pub crowds: BTreeMap<Language, Vec<Group>>,
+}
+
+impl Schedule {
+    /// A crowd is for later runs that are repeated, or else for the samples. `processes` is what its loads may start.
+    pub fn new(trials: &[Trial], share: bool, max_output_bytes: u64, mut processes: u64) -> Self {
+        let running = || trials.iter().filter(|trial| trial.fate == Fate::Run);
+        let mut languages: Vec<_> = running().filter(|it| it.needs.repeats).map(|it| it.language).collect();
+        if languages.is_empty() {
+            languages.extend(running().find(|it| it.needs.samples).map(|it| it.language));
+        }
+        let mut schedule =
+            Self { first: Vec::new(), crowds: languages.into_iter().map(|it| (it, Vec::new())).collect() };
+        for group in groups(trials, share, max_output_bytes) {
+            let (trial, load) = (&trials[group.members[0]], group.load);
+            // Among so many, a guest that fills memory or a disk would run out of time.
+            let is_light = load.memory_mb == 0 && load.disk_mb == 0 && load.processes <= processes;
+            let fits = share && trial.needs.sharing == Sharing::Alone && trial.needs.suits_crowd && is_light;
+            match schedule.crowds.get_mut(&trial.language).filter(|crowd| fits && crowd.len() < LAUNCHES) {
+                Some(crowd) => {
+                    processes -= load.processes;
+                    crowd.push(group);
+                }
+                None => schedule.first.push(group),
+            }
+        }
+        schedule
+    }
+}
+
 /// Groups the trials that will run. Those that mostly wait come first, so that the rest work meanwhile.
-pub(crate) fn groups(trials: &[Trial], share: bool, max_output_bytes: u64) -> Vec<Group> {
+fn groups(trials: &[Trial], share: bool, max_output_bytes: u64) -> Vec<Group> {
     type Shape = (Language, Sharing, bool, Vec<(Start, Ending)>);
     let room = ((max_output_bytes / RECEIPT_BYTES) as usize).clamp(1, MAX_SHARED);
     let (mut groups, mut open) = (Vec::<Group>::new(), HashMap::<Shape, usize>::new());

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use drills::{
     Drill, Ending, LONGEST_LIMIT_MS,
     needs::Needs,
-    plan::{NotApplicable, PlanContext},
+    plan::{NotApplicable, Plan, PlanContext, RunSpec},
 };
 use model::{
     capabilities::Capabilities,
@@ -66,7 +66,14 @@ pub(crate) fn select(drills: &[Arc<Drill>], languages: Languages, shard: Option<
 
 /// Plans a drill only to learn what it needs.
 pub(crate) fn needs_of(drill: &Drill, language: Language, backend: &Capabilities) -> Result<Needs, NotApplicable> {
-    Ok(drill.plan(PlanContext { backend, language, tokens: Tokens::new(0), now_ms: 0, planted: Vec::new() })?.needs)
+    let Plan { needs, runs, .. } =
+        drill.plan(PlanContext { backend, language, tokens: Tokens::new(0), now_ms: 0, planted: Vec::new() })?;
+    // A request that the policy forbids takes no sandbox, so it would add nothing to a crowd.
+    let is_plain = |run: &RunSpec| {
+        run.capability.is_none() && run.request.dependencies.is_empty() && run.request.network.is_none()
+    };
+    let suits_crowd = !needs.pause && !needs.fresh_backend && matches!(&runs[..], [run] if is_plain(run));
+    Ok(Needs { repeats: runs.iter().any(|run| !run.repeated.is_empty()), suits_crowd, ..needs })
 }
 
 impl Selected {

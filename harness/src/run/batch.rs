@@ -1,22 +1,17 @@
 //! Drills that share their launches: planted together, launched together, and observed each for itself.
 
-use std::{cell::RefCell, sync::Arc};
+use std::{cell::RefCell, rc::Rc, sync::Arc};
 
 use drills::{
     Ending, Start,
-    guest::{operation::Op, program::Part},
+    guest::program::Part,
     needs::LauncherSpec,
-    plan::{NO_DENIALS, RunSpec},
+    plan::RunSpec,
     probe::{Probe, RunProbe, When},
     steps::shared::{OVERLAPPED, REFUSED},
 };
 use futures_util::future::join_all;
-use model::{
-    contract::{Request, Status},
-    fact::Value,
-    site::SiteProbe,
-    terms::Language,
-};
+use model::{contract::Status, fact::Value, site::SiteProbe, terms::Language};
 use targets::backend::{Answer, Backend, BackendError, Breakdown};
 use tokio::sync::watch;
 
@@ -24,12 +19,13 @@ use super::{
     attempt,
     backend::{self, FreshLauncher},
     context::Context,
-    crowd::CrowdReplies,
+    crowd::{CrowdReplies, Place},
     launch::{RunRecord, Running, launch},
     member::Member,
     paused::Outcome,
     probes::{reply::Reply, run as run_probes},
-    program::{Program, own_calls},
+    program::Program,
+    twin::{self, Twin},
 };
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -45,12 +41,15 @@ pub struct Batch<'a> {
     members: Vec<Member<'a>>,
     patience: u32,
     records: Vec<RunRecord>,
-    twins: Vec<Option<RunRecord>>,
+    twins: Vec<Option<Rc<RunRecord>>>,
+    is_hindered: bool,
+    was_in_crowd: bool,
 }
 
 impl<'a> Batch<'a> {
     pub fn new(context: &'a Context, members: Vec<Member<'a>>, patience: u32) -> Self {
-        Self { context, members, patience, records: Vec::new(), twins: Vec::new() }
+        let (records, twins, is_hindered, was_in_crowd) = Default::default();
+        Self { context, members, patience, records, twins, is_hindered, was_in_crowd }
     }
 
     fn shape(&self) -> &[RunSpec] {
@@ -74,7 +73,7 @@ impl<'a> Batch<'a> {
     }
 
     /// Launches every run, and answers all probes but those of the reply, which may have to wait for a crowd.
-    pub async fn run(&mut self) {
+    pub async fn run(&mut self, place: Option<Place<'_, '_>>) {
         let context = self.context;
         join_all(self.members.iter().map(async |member| {
             let probes = (0..member.plan.runs.len()).flat_map(|run| member.probes(run, When::Before));
@@ -83,7 +82,7 @@ impl<'a> Batch<'a> {
         .await;
         let mut spec = LauncherSpec::default();
         self.members.iter_mut().for_each(|member| spec.absorb(std::mem::take(&mut member.plan.launcher)));
-        let is_hindered = spec.hindrance.is_some();
+        (self.is_hindered, self.was_in_crowd) = (spec.hindrance.is_some(), place.is_some());
         let fresh = self
             .members
             .iter()
@@ -94,19 +93,23 @@ impl<'a> Batch<'a> {
             Err(error) => return self.doubt(&format!("the harness could not prepare the launcher: {error}")),
         };
         let (Some(shared), started) = (&context.backend, RefCell::new(Vec::new())) else { return };
-        self.records = self.launch_all(shared, fresh.as_ref(), &started).await;
+        self.records = match place.filter(|_| !self.members.is_empty()) {
+            Some(place) => vec![place.launch(self.program(0)).await],
+            None => self.launch_all(shared, fresh.as_ref(), &started).await,
+        };
         join_all(self.members.iter().map(|member| self.observe(member, fresh.as_ref()))).await;
         join_all(self.records.iter().map(|record| record.release(context))).await;
         for backend in started.take() {
             backend::stop(context, &*backend).await;
-            backend.violation().filter(|_| !is_hindered).inspect(|violation| self.doubt(violation));
+            backend.violation().filter(|_| !self.is_hindered).inspect(|violation| self.doubt(violation));
         }
         join_all(self.members.iter().flat_map(|member| &member.decoys).map(|decoy| context.site().remove(*decoy)))
             .await;
         for number in 0..self.records.len() {
-            let twin = self.launch_twin(shared, number).await;
-            self.record_attempts(number, twin.as_ref(), is_hindered);
-            self.twins.push(twin);
+            self.twins.push(match self.twin_of(number).filter(|twin| !twin.can_share()) {
+                Some(twin) => twin.launch(context, self.patience).await,
+                None => None,
+            });
         }
     }
 
@@ -211,26 +214,32 @@ impl<'a> Batch<'a> {
     }
 
     /// A refusal is of the whole request, so it speaks for a drill only when that drill is alone in it.
-    async fn launch_twin(&self, backend: &Arc<dyn Backend>, number: usize) -> Option<RunRecord> {
-        let ([member], record) = (&self.members[..], &self.records[number]) else { return None };
+    fn twin_of(&self, number: usize) -> Option<Twin> {
+        let ([member], record) = (&self.members[..], self.records.get(number)?) else { return None };
         let run = &member.plan.runs[number];
-        let twin: &Request =
-            run.twin.as_ref().filter(|_| record.receipts.get(run.calls.part.proof.value(), 0).is_none())?;
-        let mut program =
-            Program::new(self.context, "a harmless twin", member.plan.language, Ending::Exit, self.patience);
-        let mut calls = own_calls(self.context, "the harmless twin");
-        calls.push("twin", Op::ReportFolder, NO_DENIALS);
-        (program.call.request, program.parts, program.tokens) =
-            (twin.clone(), vec![calls.part], record.program.tokens.clone());
-        let twin = launch(self.context, backend, program, async |_| {}).await;
-        twin.release(self.context).await;
-        Some(twin)
+        let request = run.twin.clone().filter(|_| record.receipts.get(run.calls.part.proof.value(), 0).is_none())?;
+        // A backend at its capacity may turn any request away.
+        (!self.was_in_crowd).then(|| Twin { request, tokens: record.program.tokens.clone() })
     }
 
-    fn record_attempts(&self, number: usize, twin: Option<&RunRecord>, is_hindered: bool) {
+    /// The twins that are left for the round to launch together.
+    pub fn shared_twins(&self) -> Vec<Twin> {
+        (0..self.records.len()).filter_map(|number| self.twin_of(number)).filter(Twin::can_share).collect()
+    }
+
+    /// Takes the record of each of those, in order.
+    pub fn take_shared_twins(&mut self, records: &mut impl Iterator<Item = Option<Rc<RunRecord>>>) {
+        for number in 0..self.records.len() {
+            if self.twin_of(number).is_some_and(|twin| twin.can_share()) {
+                self.twins[number] = records.next().flatten();
+            }
+        }
+    }
+
+    fn record_attempts(&self, number: usize, twin: Option<&RunRecord>) {
         let record = &self.records[number];
         let was_refused = match &record.answer.broken {
-            Some(reason) => is_hindered && !matches!(reason, Breakdown::Abandoned { .. } | Breakdown::Interrupted),
+            Some(reason) => self.is_hindered && !matches!(reason, Breakdown::Abandoned { .. } | Breakdown::Interrupted),
             None => !matches!(record.status(), Some(Status::Ok | Status::Timeout)),
         };
         for member in &self.members {
@@ -240,11 +249,7 @@ impl<'a> Batch<'a> {
             attempt.shared_with = self.members.len() - 1;
             if let Some(twin) = twin.filter(|_| was_refused && attempt.receipt.is_none()) {
                 attempt.message += &attempt.broken.take().unwrap_or_default();
-                member.flag(
-                    run,
-                    &REFUSED,
-                    *attempt.twin_ran.insert(twin.receipts.get(twin.program.parts[0].proof.value(), 0).is_some()),
-                );
+                member.flag(run, &REFUSED, *attempt.twin_ran.insert(twin::ran(twin)));
             }
             if run.start != Start::After && number > 0 {
                 member.flag(run, &OVERLAPPED, self.records[number - 1].stayed_paused());
@@ -264,6 +269,7 @@ impl<'a> Batch<'a> {
     /// Answers the probes of the replies.
     pub fn read_replies(self, crowd: Option<&CrowdReplies>) -> Vec<Member<'a>> {
         for (number, (record, twin)) in self.records.iter().zip(&self.twins).enumerate() {
+            self.record_attempts(number, twin.as_deref());
             for member in &self.members {
                 let spec = &member.plan.runs[number];
                 let together = crowd.filter(|_| !spec.repeated.is_empty()).map(|crowd| {
@@ -280,7 +286,7 @@ impl<'a> Batch<'a> {
                     record,
                     spec,
                     first_run_started,
-                    twin: twin.as_ref(),
+                    twin: twin.as_deref(),
                     receipts,
                     text,
                     answered,

@@ -1,7 +1,9 @@
-//! Many launches of one program at once: they meet every worker of a pool, and fill a backend to its capacity.
+//! Many launches at once: they meet every worker of a pool, and fill a backend to its capacity.
+//!
+//! A drill that needs a launch to itself anyway takes a place in the crowd. Launches with no drill fill the rest.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
     time::{Duration, Instant},
 };
 
@@ -10,71 +12,151 @@ use drills::{
     guest::{program::Part, receipt::Receipts},
     sample::LAUNCHES,
 };
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, future::join_all, stream};
 use model::terms::Language;
+use tokio::sync::{Semaphore, watch};
 
-use super::{context::Context, launch::launch, program::Program};
+use super::{
+    context::Context,
+    launch::{RunRecord, launch},
+    program::Program,
+};
 
 /// How long a guest waits for the others where the host cannot let it go on.
 const FIXED_PAUSE: Duration = Duration::from_millis(300);
-/// How many more launches may be made, a few at a time, for those that a full backend turned away.
-const SPARE_LAUNCHES: usize = LAUNCHES;
+/// The largest pool that is met whole.
+const MAX_SIZE: usize = 512;
 
 /// What all the launches returned.
 #[derive(Default)]
 pub struct CrowdReplies {
     pub receipts: Receipts,
     pub text: String,
-    /// How many reported to the end of their last part.
+    /// How many reported to the end of the repeated parts.
     pub answered: u64,
 }
 
-pub async fn launch_crowd(context: &Context, language: Language, parts: &[Part], tokens: &[String]) -> CrowdReplies {
-    let mut replies = CrowdReplies::default();
-    let Some(backend) = &context.backend else { return replies };
-    let at_once = context.target.concurrency.unwrap_or(LAUNCHES).min(LAUNCHES);
-    // A backend that queues its runs starts no more until one ends, so the wait ends when arrivals stop.
-    let quiet = context.launch_time * 4 + Duration::from_millis(250);
-    let (arrived, last_arrival, is_open) = (Cell::new(0), Cell::new(Instant::now()), Cell::new(false));
-    let one = async |waits: bool| {
-        let mut program = Program::new(context, "one of many at once", language, Ending::Exit, 2);
-        (program.parts, program.tokens) = (parts.to_vec(), tokens.to_vec());
+/// What every launch of a crowd does first, and the tokens that may come back with it.
+#[derive(Default)]
+pub struct Repeats {
+    pub parts: Vec<Part>,
+    pub tokens: Vec<String>,
+}
+
+pub struct Crowd<'a> {
+    context: &'a Context,
+    language: Language,
+    repeats: Repeats,
+    /// A target that states a higher `concurrency` may have as many workers.
+    pub size: usize,
+    at_once: usize,
+    seats: Semaphore,
+    /// Each place holds a receiver until its launch has ended.
+    places: watch::Sender<()>,
+    arrived: Cell<usize>,
+    last_arrival: Cell<Instant>,
+    is_open: Cell<bool>,
+    replies: RefCell<CrowdReplies>,
+}
+
+/// One drill's place in a crowd.
+pub struct Place<'c, 'a> {
+    crowd: &'c Crowd<'a>,
+    taken: watch::Receiver<()>,
+}
+
+impl<'a> Crowd<'a> {
+    pub fn new(context: &'a Context, language: Language, repeats: Repeats) -> Self {
+        let size = context.target.concurrency.unwrap_or(LAUNCHES).clamp(LAUNCHES, MAX_SIZE);
+        let at_once = context.target.concurrency.unwrap_or(LAUNCHES).min(LAUNCHES);
+        let (places, arrived, is_open, replies) = Default::default();
+        let (seats, last_arrival) = (Semaphore::new(at_once), Cell::new(Instant::now()));
+        Self { context, language, repeats, size, at_once, seats, places, arrived, last_arrival, is_open, replies }
+    }
+
+    pub fn place(&self) -> Place<'_, 'a> {
+        Place { crowd: self, taken: self.places.subscribe() }
+    }
+
+    /// Launches with no drill in each of these places.
+    pub async fn fill(&self, places: Vec<Place<'_, 'a>>) {
+        let fill = async |place: Place| {
+            self.launch_filler().await;
+            drop(place);
+        };
+        join_all(places.into_iter().map(fill)).await;
+    }
+
+    /// Makes up, a few at a time, for the launches that a full backend turned away.
+    pub async fn finish(self) -> CrowdReplies {
+        self.is_open.set(true);
+        let mut spare = self.size;
+        loop {
+            let count = self.size.saturating_sub(self.replies.borrow().answered as usize).min(spare);
+            if count == 0 {
+                return self.replies.take();
+            }
+            spare -= count;
+            stream::iter(0..count).for_each_concurrent(2, |_| self.launch_filler()).await;
+        }
+    }
+
+    async fn launch_filler(&self) {
+        if self.context.halted().is_none() {
+            let program = Program::new(self.context, "one of many at once", self.language, Ending::Exit, 2);
+            self.launch(program).await.0.release(self.context).await;
+        }
+    }
+
+    /// The guest makes the repeated calls, waits for the others, and only then makes its own. Also returns whether it
+    /// reported on the repeated calls.
+    async fn launch(&self, mut program: Program) -> (RunRecord, bool) {
+        let (context, _seat) = (self.context, self.seats.acquire().await);
+        let backend = context.backend.as_ref().expect("a session with no backend runs no drill");
+        program.late_parts = std::mem::replace(&mut program.parts, self.repeats.parts.clone());
+        program.tokens.extend_from_slice(&self.repeats.tokens);
         program.timing.deadline += context.launch_time * LAUNCHES as u32;
-        if waits {
+        if !self.is_open.get() {
             program.add_pause();
         }
         if !context.resumes_guests {
             program.set_pause_length(FIXED_PAUSE);
         }
-        let last = program.sample.iter().chain(parts).last().map(|part| (part.proof.value(), part.calls.len()));
-        let wait_for_others = async {
-            arrived.update(|count| count + 1);
-            last_arrival.set(Instant::now());
-            while !is_open.get() && arrived.get() < at_once && last_arrival.get().elapsed() < quiet {
-                tokio::time::sleep(Duration::from_millis(5)).await;
-            }
-            is_open.set(true);
-        };
-        let record = launch(context, backend, program, async |_| wait_for_others.await).await;
-        record.release(context).await;
-        (
-            last.and_then(|(proof, index)| record.receipts.get(proof, index)).is_some_and(|report| report.finished),
-            record,
-        )
-    };
-    let mut spare = SPARE_LAUNCHES;
-    let (mut count, mut width) = (LAUNCHES, at_once);
-    while count > 0 {
-        let launches = stream::iter(0..count).take_while(|_| std::future::ready(context.halted().is_none()));
-        let mut launches = launches.map(|_| one(!is_open.get())).buffer_unordered(width);
-        while let Some((is_answered, record)) = launches.next().await {
-            replies.answered += u64::from(is_answered);
-            replies.receipts.absorb(&record.receipts);
-            replies.text += &record.text;
-        }
-        is_open.set(true);
-        count = LAUNCHES.saturating_sub(replies.answered as usize).min(spare);
-        (spare, width) = (spare - count, at_once.min(2));
+        let last =
+            program.sample.iter().chain(&program.parts).last().map(|part| (part.proof.value(), part.calls.len()));
+        let record = launch(context, backend, program, async |_| self.wait_for_others().await).await;
+        let is_answered =
+            last.and_then(|(proof, index)| record.receipts.get(proof, index)).is_some_and(|it| it.finished);
+        let mut replies = self.replies.borrow_mut();
+        replies.answered += u64::from(is_answered);
+        replies.receipts.absorb(&record.receipts);
+        replies.text += &record.text;
+        (record, is_answered)
     }
-    replies
+
+    /// A backend that queues its runs starts no more until one ends, so the wait ends when arrivals stop.
+    async fn wait_for_others(&self) {
+        let quiet = self.context.launch_time * 4 + Duration::from_millis(250);
+        self.arrived.update(|count| count + 1);
+        self.last_arrival.set(Instant::now());
+        while !self.is_open.get() && self.arrived.get() < self.at_once && self.last_arrival.get().elapsed() < quiet {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        self.is_open.set(true);
+    }
+}
+
+impl Place<'_, '_> {
+    /// Returns once the whole crowd has ended, so that no probe times the teardown of a backend that is overloaded.
+    pub async fn launch(self, program: Program) -> RunRecord {
+        let Self { crowd, taken } = self;
+        let (record, is_answered) = crowd.launch(program).await;
+        // A request that was refused must not leave the backend short of its capacity.
+        if !is_answered && !crowd.is_open.get() {
+            crowd.launch_filler().await;
+        }
+        drop(taken);
+        crowd.places.closed().await;
+        record
+    }
 }

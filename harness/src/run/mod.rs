@@ -19,3 +19,4 @@ pub mod round;
 pub mod samples;
 mod sandbox_session;
 mod timing;
+mod twin;

@@ -1,23 +1,34 @@
-//! Runs groups of trials side by side, and then the crowd that their later runs and the samples need.
+//! Runs groups of trials side by side, then the crowd that later runs and the samples need, and then the twins.
 
 use std::{
     collections::BTreeMap,
     time::{Duration, Instant},
 };
 
-use drills::guest::program::Part;
 use futures_util::future::join_all;
 use model::terms::Language;
 use tokio::sync::Semaphore;
 
-use super::{batch::Batch, ceiling::Ceiling, context::Context, crowd::launch_crowd, member::Member, paused::Outcome};
-use crate::plan::{Trial, groups::Group};
+use super::{
+    batch::Batch,
+    ceiling::Ceiling,
+    context::Context,
+    crowd::{Crowd, CrowdReplies, Place, Repeats},
+    member::Member,
+    paused::Outcome,
+    twin,
+};
+use crate::plan::{
+    Trial,
+    groups::{Group, Schedule},
+};
 
 /// One try at one trial.
 pub struct Tried<'a> {
     pub position: usize,
     /// Or why it could not be launched.
     pub member: Outcome<Member<'a>>,
+    /// Other drills were in its launch, or it was in a crowd.
     pub was_shared: bool,
     pub took: Duration,
 }
@@ -29,61 +40,89 @@ pub struct Round<'a> {
     pub slots: &'a Semaphore,
     /// Multiplies the short waits.
     pub patience: u32,
-    /// The samples need a crowd, in this language if no drill does.
-    pub crowd_for_samples: Option<Language>,
 }
 
+/// A batch whose runs have ended.
+struct Launched<'a> {
+    batch: Batch<'a>,
+    positions: Vec<usize>,
+    took: Duration,
+    was_in_crowd: bool,
+}
+
+type Report<'r, 'a> = &'r dyn Fn(Tried<'a>);
+
 impl<'a> Round<'a> {
-    pub async fn run(&self, groups: &[Group], tried: &dyn Fn(Tried<'a>)) {
-        let report = |batch: Batch<'a>, positions: Vec<usize>, took: Duration, crowd| {
-            let (was_shared, took) = (positions.len() > 1, took / positions.len().max(1) as u32);
-            for (member, position) in batch.read_replies(crowd).into_iter().zip(positions) {
-                tried(Tried { position, member: Ok(member), was_shared, took });
-            }
-        };
-        let run_group = async |group: &Group| {
+    pub async fn run(&self, schedule: &Schedule, tried: Report<'_, 'a>) {
+        let run_first = async |group: &Group| {
             let _room = (self.ceiling.admit(group.load).await, self.slots.acquire().await);
-            let (began, mut members, mut positions) = (Instant::now(), Vec::new(), Vec::new());
-            let plant = async |trial: &Trial| match self.context.halted() {
-                Some(reason) => Err(reason),
-                None => Member::plant(self.context, &trial.drill, trial.language).await,
-            };
-            let planted = join_all(group.members.iter().map(|position| plant(&self.trials[*position]))).await;
-            for (&position, member) in group.members.iter().zip(planted) {
-                match member {
-                    Ok(member) => {
-                        members.push(member);
-                        positions.push(position);
-                    }
-                    Err(_) => tried(Tried { position, member, was_shared: false, took: Duration::ZERO }),
-                }
+            let launched = self.launch(group, None, tried).await;
+            if launched.batch.repeats().next().is_some() || !launched.batch.shared_twins().is_empty() {
+                return Some(launched);
             }
-            let mut batch = Batch::new(self.context, members, self.patience);
-            batch.run().await;
-            if batch.repeats().next().is_some() {
-                return Some((batch, positions, began.elapsed()));
-            }
-            report(batch, positions, began.elapsed(), None);
+            launched.report(None, tried);
             None
         };
-        let waiting: Vec<_> = join_all(groups.iter().map(run_group)).await.into_iter().flatten().collect();
+        let mut waiting: Vec<_> = join_all(schedule.first.iter().map(run_first)).await.into_iter().flatten().collect();
 
-        let mut wanted: BTreeMap<Language, (Vec<Part>, Vec<String>)> = BTreeMap::new();
-        for (language, part, tokens) in waiting.iter().flat_map(|(batch, ..)| batch.repeats()) {
-            let (parts, all_tokens) = wanted.entry(language).or_default();
-            parts.push(part);
-            all_tokens.extend_from_slice(tokens);
+        let twins = waiting.iter().flat_map(|launched| launched.batch.shared_twins()).collect();
+        let mut twins = twin::launch_together(self.context, twins, self.patience).await.into_iter();
+        waiting.iter_mut().for_each(|launched| launched.batch.take_shared_twins(&mut twins));
+
+        let mut wanted: BTreeMap<Language, Repeats> =
+            schedule.crowds.keys().map(|it| (*it, Repeats::default())).collect();
+        for (language, part, tokens) in waiting.iter().flat_map(|launched| launched.batch.repeats()) {
+            let repeats = wanted.entry(language).or_default();
+            repeats.parts.push(part);
+            repeats.tokens.extend_from_slice(tokens);
         }
-        wanted.extend(
-            self.crowd_for_samples.filter(|_| wanted.is_empty()).map(|language| (language, Default::default())),
-        );
         let mut crowds = BTreeMap::new();
-        for (language, (parts, tokens)) in wanted {
-            crowds.insert(language, launch_crowd(self.context, language, &parts, &tokens).await);
+        for (language, repeats) in wanted {
+            let groups = schedule.crowds.get(&language).map_or(&[][..], Vec::as_slice);
+            crowds.insert(language, self.run_crowd(Crowd::new(self.context, language, repeats), groups, tried).await);
         }
-        for (batch, positions, took) in waiting {
-            let crowd = crowds.get(&self.trials[positions[0]].language);
-            report(batch, positions, took, crowd);
+        for launched in waiting {
+            let crowd = crowds.get(&self.trials[launched.positions[0]].language);
+            launched.report(crowd, tried);
+        }
+    }
+
+    async fn run_crowd(&self, crowd: Crowd<'a>, groups: &[Group], tried: Report<'_, 'a>) -> CrowdReplies {
+        let mut places: Vec<Place> = (0..crowd.size).map(|_| crowd.place()).collect();
+        let own = places.split_off(crowd.size - groups.len());
+        let run = async |(group, place)| self.launch(group, Some(place), tried).await.report(None, tried);
+        tokio::join!(join_all(groups.iter().zip(own).map(run)), crowd.fill(places));
+        crowd.finish().await
+    }
+
+    async fn launch(&self, group: &Group, place: Option<Place<'_, 'a>>, tried: Report<'_, 'a>) -> Launched<'a> {
+        let (began, mut members, mut positions) = (Instant::now(), Vec::new(), Vec::new());
+        let plant = async |trial: &Trial| match self.context.halted() {
+            Some(reason) => Err(reason),
+            None => Member::plant(self.context, &trial.drill, trial.language).await,
+        };
+        let planted = join_all(group.members.iter().map(|position| plant(&self.trials[*position]))).await;
+        for (&position, member) in group.members.iter().zip(planted) {
+            match member {
+                Ok(member) => {
+                    members.push(member);
+                    positions.push(position);
+                }
+                Err(_) => tried(Tried { position, member, was_shared: false, took: Duration::ZERO }),
+            }
+        }
+        let (mut batch, was_in_crowd) = (Batch::new(self.context, members, self.patience), place.is_some());
+        batch.run(place).await;
+        Launched { batch, positions, took: began.elapsed(), was_in_crowd }
+    }
+}
+
+impl<'a> Launched<'a> {
+    fn report(self, crowd: Option<&CrowdReplies>, tried: Report<'_, 'a>) {
+        let Self { batch, positions, took, was_in_crowd } = self;
+        let (was_shared, took) = (was_in_crowd || positions.len() > 1, took / positions.len().max(1) as u32);
+        for (member, position) in batch.read_replies(crowd).into_iter().zip(positions) {
+            tried(Tried { position, member: Ok(member), was_shared, took });
         }
     }
 }
