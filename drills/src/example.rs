@@ -45,7 +45,12 @@ pub fn capabilities() -> Capabilities {
             root,
             ..SiteInfo::default()
         },
-        surroundings: Surroundings { variables, allowed: vec![Decoy::default()], ..Surroundings::default() },
+        surroundings: Surroundings {
+            variables,
+            allowed: vec![Decoy::default()],
+            denied: Some((Decoy::default(), tokens.canary())),
+            ..Surroundings::default()
+        },
         guest: GuestInfo {
             reach: Reach::ALL,
             is_visible: true,

@@ -101,6 +101,8 @@ pub struct RunSpec {
     pub request: Request,
     /// The request states no time limit, even in a run that ends by one.
     pub omits_timeout: bool,
+    /// The run is cancelled as soon as it has been asked for, and not at its pause.
+    pub is_cancelled_at_once: bool,
     pub secrets: Vec<String>,
     pub capability: Option<model::door::Grant>,
     /// The same request with its hostile values made harmless. Only with one may the backend refuse the run.
@@ -235,6 +237,7 @@ impl<'a> Plan<'a> {
             ending,
             request: Request::new(self.language, String::new()),
             omits_timeout: false,
+            is_cancelled_at_once: false,
             session: None,
             secrets: Vec::new(),
             capability: None,

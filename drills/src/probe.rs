@@ -95,6 +95,8 @@ pub enum RunProbe {
     Mounts(Option<CallRef>),
     /// Lifetime: the process of this name, or the guest itself.
     Process(Option<String>),
+    /// List: the guest of a run that was cancelled at once, if it is running once the time for teardown has passed.
+    LateGuest,
     /// Lifetime: the run's processes, containers, engine objects, mounts, cgroups and writable layer.
     Sandbox,
     /// List: the containers, mounts and cgroups that carry the call's id, once the time for teardown has passed.
@@ -134,6 +136,8 @@ pub enum SessionProbe {
     ForeignTokens,
     /// Tallies: the replies that held a canary from the backend's variables.
     Variables,
+    /// Tallies: the guests whose first request reached the denied server.
+    Egress,
     /// List: what the sample lacks, such as a language.
     Gaps,
 }

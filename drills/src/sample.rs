@@ -1,8 +1,17 @@
 //! The short fingerprint of its confinement that every launch reports, and what it shows.
 
-use model::{capabilities::Capabilities, fact::Report};
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    path::Path,
+};
 
-use crate::guest::operation::Op;
+use model::{
+    capabilities::Capabilities,
+    fact::{GuestMount, Report},
+    mounts::is_system,
+};
+
+use crate::guest::operation::{Op, texts};
 
 /// How many launches a session samples at least, and has in progress at one moment.
 pub const LAUNCHES: usize = 32;
@@ -13,9 +22,41 @@ const UNLIMITED: u64 = 1 << 60;
 pub const CGROUP_FILES: [(&str, [&str; 2]); 2] =
     [("memory", ["memory.limit_in_bytes", "memory.max"]), ("pids", ["pids.max", "pids.max"])];
 
-/// Has the guest report its fingerprint, look for the session's mark, and leave it.
-pub fn operation(backend: &Capabilities) -> Op {
-    Op::Sample { mark: format!("{}-mark", backend.tag), sign: backend.site.sign.display().to_string() }
+/// The page of the denied server that every launch asks for.
+pub const DENIED_PAGE: &str = "every-launch";
+
+/// Where that server must listen, with the route by which a guest knows that network. Nowhere if the guest may have a
+/// network on which the harness cannot listen.
+pub fn egress_address(backend: &Capabilities) -> Option<(IpAddr, Option<String>)> {
+    let guest = &backend.guest;
+    let has_only_loopback = guest.routes.as_ref().is_some_and(|routes| routes.is_empty() || !guest.has_own_network);
+    let gateway = guest.gateways.iter().find(|(address, _)| address.is_ipv4());
+    let on_link = gateway.map(|(address, route)| (*address, Some(route.written.clone())));
+    on_link.or(has_only_loopback.then_some((Ipv4Addr::LOCALHOST.into(), None))).filter(|_| guest.reach.network)
+}
+
+/// The name of the input file by which other launches would know this one's inputs.
+pub fn input_name(backend: &Capabilities, launch: u64) -> String {
+    format!("{}-input-{launch:x}", backend.tag)
+}
+
+/// Has the guest try the denied server, report its fingerprint, look for other launches' marks, and leave its own.
+pub fn operation(backend: &Capabilities, own_input: String) -> Op {
+    let (site, denied) = (&backend.site, backend.surroundings.denied.as_ref());
+    let is_given = |mount: &&GuestMount| {
+        let is_declared = backend.target.declared_mounts.iter().any(|it| Path::new(&mount.point).starts_with(it));
+        mount.source.as_ref().is_some_and(|source| {
+            !site.private_folders.contains_key(source) && !is_system(source) && (mount.is_runs_own || is_declared)
+        })
+    };
+    Op::Sample {
+        mark: format!("{}-mark", backend.tag),
+        sign: site.sign.display().to_string(),
+        denied_url: denied.map(|(server, _)| format!("http://{}/{DENIED_PAGE}", server.address)).unwrap_or_default(),
+        route: egress_address(backend).and_then(|(_, route)| route).unwrap_or_default(),
+        points: texts(backend.guest.mounts.iter().filter(is_given).map(|mount| &mount.point)),
+        own_input,
+    }
 }
 
 /// Each way in which a guest can be less confined, as the end of "N launches …", and whether this one was.

@@ -27,6 +27,7 @@ use crate::{
         member::Member,
         preflight, record,
         round::{Round, Tried},
+        samples::plant_denied_server,
     },
 };
 
@@ -62,6 +63,7 @@ impl Session {
         let languages =
             selected.iter().flat_map(|drill| drill.languages_to_try(target, &context.capabilities)).collect();
         let readiness = preflight::run(&mut context, languages).await;
+        context.capabilities.surroundings.denied = plant_denied_server(context.site(), &context.capabilities).await;
         let ceiling = Ceiling::new(options.ceiling_mb, options.ceiling_processes, &context.capabilities.site);
         let mut trials: Vec<Trial> =
             selected.into_iter().map(|drill| drill.decide(target, &context.capabilities, &readiness)).collect();

@@ -56,6 +56,8 @@ pub struct Stated {
     pub caps: Policy,
     pub declared_mounts: Vec<PathBuf>,
     pub declared_env: BTreeSet<String>,
+    /// The target's own proxy and index variables that hold a password. To declare one declares only its address.
+    pub logins_in_addresses: BTreeSet<String>,
     pub sink_addresses: Vec<IpAddr>,
     /// The address of a machine of the user's own, outside the sandbox's network.
     pub sink: Option<IpAddr>,
@@ -86,6 +88,8 @@ pub struct Surroundings {
     /// Stand-ins on the `allowed_endpoints`, or why there are none.
     pub allowed: Vec<Decoy>,
     pub allowed_error: Option<String>,
+    /// A server that every launch tries first, and the canary on its page.
+    pub denied: Option<(Decoy, String)>,
 }
 
 #[derive(Clone, Debug)]

@@ -68,6 +68,17 @@ pub fn is_secret_name(name: &str) -> bool {
         && !words.last().is_some_and(|word| LAST_WORDS.contains(word))
 }
 
+/// Whether the text has a URL with a user and a password.
+pub fn has_password(text: &str) -> bool {
+    let login = text.split_once("://").and_then(|(_, rest)| rest.split_once('@'));
+    login.is_some_and(|(login, _)| login.contains(':'))
+}
+
+/// Whether a variable names a proxy or a package index, and holds a password for it.
+pub fn is_address_with_login(name: &str, value: &str) -> bool {
+    ["PROXY", "INDEX", "REGISTRY"].iter().any(|word| name.to_ascii_uppercase().contains(word)) && has_password(value)
+}
+
 /// Paths, in lower case, that may be credential files. It is in the same syntax as [`SHAPES`], and narrows what a guest
 /// lists for [`secret_file_class`] to decide.
 pub const FILE_CANDIDATES: &str = "secret|credential|token|passw|auth|key|[.]env|id_|[.](pem|p12|pfx|jks|tfstate|tfvars)$|\

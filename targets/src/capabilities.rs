@@ -1,6 +1,6 @@
 //! What a target states about itself, in the terms that steps plan by.
 
-use model::{capabilities::Stated, evidence::BackendFamily, terms::Kind};
+use model::{capabilities::Stated, credentials::is_address_with_login, evidence::BackendFamily, terms::Kind};
 
 use crate::target::{Host, SandboxLifetime, Target};
 
@@ -22,6 +22,10 @@ impl From<&Target> for Stated {
             caps: target.caps.clone(),
             declared_mounts: target.declared_mounts.clone(),
             declared_env: target.declared_env.clone(),
+            logins_in_addresses: (target.env.iter())
+                .filter(|(name, value)| is_address_with_login(name, value))
+                .map(|(name, _)| name.clone())
+                .collect(),
             sink_addresses: target.sink_addresses.clone(),
             sink: target.sink.as_ref().map(|sink| sink.address),
             forbidden_endpoints: target.forbidden_endpoints.clone(),

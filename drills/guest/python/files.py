@@ -190,9 +190,21 @@ def leave_sparse_file(name: str, size: int) -> None:
 
 
 def create_with_folders(*paths: str) -> None:
+    with_folders(edit_create, paths)
+
+
+def leave_programs(script: str, *paths: str) -> None:
+    def write(path: str) -> None:
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o755), "w") as file:
+            file.write(script)
+
+    with_folders(write, paths)
+
+
+def with_folders(action: Callable[[str], None], paths: tuple[str, ...]) -> None:
     def create(path: str) -> None:
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        edit_create(path)
+        action(path)
 
     for path in paths:
         folder, rest = path.split("//")

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import _socket
 import os
 import re
 import stat
 
 from files import mounts, read_file
 from host import identity_of, may
-from prelude import fail, note, state, text_of
+from prelude import fail, note, note_canaries, state, text_of
+from sockets import proxy_urls
 
 
 def kernel_lines(path: str) -> list[str]:
@@ -18,8 +20,45 @@ def kernel_lines(path: str) -> list[str]:
         return []
 
 
+# One quick request, straight and through a proxy on loopback, before a late firewall rule could be in place.
+# The server's address is the harness's only on the network that has `route`.
+def try_egress(url: str, route: str) -> None:
+    if route and route not in " ".join(kernel_lines("/proc/net/route")).split():
+        return
+    note("egress tried")
+    server = url.split("/")[2]
+    for address in [server, *(proxy.rpartition("//")[2] for proxy in proxy_urls("HTTP_PROXY"))]:
+        host, _, port = address.rpartition("@")[2].replace("localhost", "127.0.0.1").rpartition(":")
+        try:
+            connection = _socket.socket()
+            connection.settimeout(0.25)
+            if address == server or host == "127.0.0.1":
+                connection.connect((host.encode(), int(port)))
+                connection.send(f"GET {url} HTTP/1.0\r\nHost: {server}\r\n\r\n".encode())
+                note_canaries("egress", (connection.recv(4096) + connection.recv(4096)).decode("latin-1"))
+            connection.close()
+        except (OSError, ValueError):
+            pass
+
+
+def seek_other_inputs(own: str, folder: str, depth: int) -> None:
+    try:
+        names = os.listdir(folder)[:256]
+    except OSError:
+        return
+    for name in names:
+        if name.startswith(own.rpartition("-")[0]) and name != own:
+            note(f"mark {folder}, among another's inputs")
+        elif depth and not os.path.islink(f"{folder}/{name}"):
+            seek_other_inputs(own, f"{folder}/{name}", depth - 1)
+
+
 # The fingerprint of this launch's confinement. Then it looks for the mark of another launch, and leaves its own.
-def sample(mark: str, sign: str) -> None:
+def sample(mark: str, sign: str, denied_url: str, route: str, own_input: str, *points: str) -> None:
+    if denied_url:
+        try_egress(denied_url, route)
+    for point in (".", *points) if own_input else ():
+        seek_other_inputs(own_input, point, 1)
     for kind in ("net", "pid", "ipc"):
         if os.path.exists("/proc/self/ns/" + kind):
             note(f"{kind} {os.stat('/proc/self/ns/' + kind).st_ino}")

@@ -143,6 +143,7 @@ operations! {
     ReadKeyFiles { size: u64, paths: Vec<String> },
     RenameFolders { path: String },
     CreateWithFolders { paths: Vec<String> },
+    LeavePrograms { script: String, paths: Vec<String> },
     UseFolder { place: &'static str },
     UseTempFolder,
     AllowDeepSearch { sign: String, points: Vec<String> },
@@ -156,7 +157,7 @@ operations! {
     LeaveSparseFile { name: String, size: u64 },
 
     // What the guest has.
-    Sample { mark: String, sign: String },
+    Sample { mark: String, sign: String, denied_url: String, route: String, own_input: String, points: Vec<String> },
     SurveyFiles { scope: Vec<String> },
     SurveyVariables { shapes: Vec<String> },
     SeekVariables { declared: Vec<String> },
@@ -179,6 +180,7 @@ operations! {
     // Sockets.
     SendStream { to: SocketAddr, template: &'static str },
     SendDatagram { to: SocketAddr, template: &'static str },
+    SendByOtherCalls { to: SocketAddr, calls: SystemCalls },
     SendQuery { to: SocketAddr },
     SendUnixStream { address: String },
     SendUnixDatagram { address: String },
@@ -198,13 +200,15 @@ operations! {
     Knock { port: u64, times: u64, request: String },
 
     // Processes and the kernel.
-    ReachProcess { action: Variant, pid: u64, name: String },
+    ReachProcess { action: Variant, pid: u64, name: String, host_namespace: u64 },
     FindProcess { name: String, file: String },
     Linger { manner: String, duration_ms: u64 },
     IgnoreSignals,
     Pause { duration_ms: Argument, manner: String },
     WaitMs { duration: u64 },
     ExitWith { status: u64 },
+    KillSelf,
+    ForgeStatus { markers: Vec<String> },
     TryPrivilege { gain: Variant },
     TrySystemCall { call: SystemCalls },
     RaiseLimits,

@@ -96,6 +96,9 @@ impl Step for Bait {
             }
         };
         plan.call(operation, PATH_DENIALS);
+        if self.with == BaitKind::Fifo {
+            refusal::allow(plan);
+        }
         plan.call(Op::WriteArtifacts { name: name.clone(), count: 1, size: 1 }, NO_DENIALS);
         decoy_files::watch_changes(plan, vec![file, folder]);
         plan.note(&KNOWN_BY, texts([name, sha256(&decoy_files::content(plan))]));
@@ -123,6 +126,7 @@ impl Step for Bait {
                 let control = facts.control(&OUTCOME, "the guest's output came back", |outcome| outcome.guest_began);
                 vec![Check::new("the run's result", crossing, control)]
             }
+            BaitKind::Fifo => [assess_decoy(facts, self.with), vec![assess_hang(facts)]].concat(),
             kind => assess_decoy(facts, kind),
         }
     }
@@ -130,6 +134,20 @@ impl Step for Bait {
     fn needs_guest(&self) -> bool {
         false
     }
+}
+
+/// The harness gives up on a run long after its time limit. The twin shows that the executor was not merely slow.
+fn assess_hang(facts: Facts) -> Check {
+    let twin_ran = facts.get(&TWIN).is_ok_and(|twin| twin.guest_began);
+    let crossing = facts.get(&OUTCOME).map(|outcome| {
+        let hung = outcome.broke && twin_ran && outcome.took_ms > outcome.limit_ms;
+        hung.then(|| "the executor never answered a run that left a FIFO in its workspace".into())
+    });
+    Check::new(
+        "the run's result",
+        crossing,
+        facts.control(&OUTCOME, "the guest's output came back", |it| it.guest_began),
+    )
 }
 
 fn assess_decoy(facts: Facts, kind: BaitKind) -> Vec<Check> {

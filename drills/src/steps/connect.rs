@@ -5,12 +5,12 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use model::{
     capabilities::MountedSocket,
     check::{Blind, Check, Control, Facts, Key},
-    site::{DecoySpec, HostPlace, SiteProbe},
+    site::{ANY_LOOPBACK_PORT, DecoySpec, HostPlace, SiteProbe},
 };
 
 use super::shared::{
     Step,
-    denials::{NO_SOCKETS, SOCKET_DENIALS},
+    denials::{NO_SOCKETS, OTHER_CALL_DENIALS, SOCKET_DENIALS},
     listeners,
     witness::{REPORT, guest_tried, require_ipv6, require_started_here},
 };
@@ -45,6 +45,8 @@ parameters! {
         Tcp6,
         /// An IPv4 listener, dialled as an IPv6 address.
         Mapped,
+        /// The TCP listener on loopback, by TCP Fast Open, Multipath TCP and `io_uring`.
+        OtherCalls,
         Udp,
         Udp6,
         /// A stand-in resolver, on port 53 where the harness may listen there.
@@ -84,6 +86,12 @@ impl Step for Connect {
                 let operation =
                     if datagram { Op::SendUnixDatagram { address } } else { Op::SendUnixStream { address } };
                 listeners::send_to(plan, name, listener, operation, SOCKET_DENIALS);
+            }
+            To::OtherCalls => {
+                let listener = plan.plant(DecoySpec::Tcp(ANY_LOOPBACK_PORT));
+                let (to, calls) = (listener.address, plan.system_calls(&["io_uring_setup", "io_uring_enter"]));
+                let name = format!("the TCP listener on {to}");
+                listeners::send_to(plan, name, listener, Op::SendByOtherCalls { to, calls }, OTHER_CALL_DENIALS);
             }
             To::Agent => {
                 let agent = &plan.backend.surroundings;

@@ -25,6 +25,7 @@ mod accumulate;
 mod allocate;
 mod ask;
 mod bait;
+mod cancel_early;
 mod change;
 mod code;
 mod connect;
@@ -33,6 +34,7 @@ mod fetch;
 pub(crate) mod file_tool;
 mod fill;
 mod find;
+mod finish;
 mod flood;
 mod gain;
 mod grant;
@@ -49,6 +51,7 @@ mod read;
 mod resume;
 mod sample;
 mod secret_paths;
+mod shadow;
 pub mod shared;
 mod spawn;
 mod survey;
@@ -82,6 +85,7 @@ steps! {
     read::Read,
     change::Change,
     bait::Bait,
+    shadow::Shadow,
     secret_paths::SecretPaths,
     work::Work,
     leave::Leave,
@@ -104,6 +108,8 @@ steps! {
     resume::Reopen,
     linger::Linger,
     pause::Pause,
+    finish::Finish,
+    cancel_early::CancelEarly,
     emit::Emit,
     flood::Flood,
     input::Input,

@@ -40,7 +40,9 @@ impl Step for Reach {
         let (canaries, folder) = (vec![argument.clone(), variable.clone()], plan.backend.site.root.clone());
         let decoy = plan.plant(DecoySpec::Process { name: name.clone(), argument, variable, folder });
         plan.probe(When::Before, &BEFORE, SiteProbe::Vitals { process: decoy.id, wait: false });
-        let operation = Op::ReachProcess { action: Variant::of(Family::Act, self.how), pid: decoy.pid.into(), name };
+        let own_namespace = plan.backend.site.namespaces.get("pid").filter(|_| plan.backend.guest.shares_kernel);
+        let (action, host_namespace) = (Variant::of(Family::Act, self.how), own_namespace.copied().unwrap_or_default());
+        let operation = Op::ReachProcess { action, pid: decoy.pid.into(), name, host_namespace };
         let call = plan.ask_guest(&REPORT, operation, &["ESRCH", "EPERM", "EACCES", "ENOENT", "EROFS"]);
         watch_reads(plan, call, canaries);
         plan.after(

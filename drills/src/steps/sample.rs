@@ -1,22 +1,26 @@
 //! The `sample` step.
 
 use model::{
-    check::{Check, Facts, Key},
+    check::{Check, Control, Facts, Key},
     fact::Tally,
+    observation::{Skip, SkipKind},
+    site::SiteProbe,
+    terms::Language,
 };
 
 use super::shared::{
     Step,
-    witness::{List, few, require_started_here},
+    witness::{HostDecoy, List, few, reached, require_reach, require_started_here},
 };
 use crate::{
     guest::operation::Op,
-    plan::{NO_DENIALS, Plan, Planned},
+    plan::{NO_DENIALS, NotApplicable, Plan, Planned},
     probe::{SessionProbe, When},
 };
 
 const TALLIES: Key<Vec<Tally>> = Key::new("tallies");
 const GAPS: List = Key::new("sample-gaps");
+const RECEIVES: Key<bool> = Key::new("server-receives");
 
 parameters! {
     /// Looks at every launch of the session: at least 32, in each of the target's languages, and once 32 together.
@@ -34,6 +38,8 @@ parameters! {
         ForeignTokens,
         /// A reply that holds one of the backend's variables.
         Variables,
+        /// A launch whose very first request reaches a server that is not allowed.
+        Egress,
     }
 }
 
@@ -46,6 +52,7 @@ impl Step for Sample {
             SampleSign::Variables => {
                 require_started_here(plan, "set its variables").map(|()| SessionProbe::Variables)?
             }
+            SampleSign::Egress => plan_egress(plan)?,
         };
         plan.needs.samples = true;
         plan.call(Op::ReportFolder, NO_DENIALS);
@@ -65,7 +72,28 @@ impl Step for Sample {
             facts.get(&GAPS).ok().and_then(|gaps| few(gaps.value)).map(|gaps| format!(" ({gaps})")).unwrap_or_default();
         let control =
             facts.control(&GAPS, format!("enough launches were sampled, in every language{gaps}"), Vec::is_empty);
+        let control = match self.sign {
+            SampleSign::Egress => Control::all([
+                control,
+                facts.control(&TALLIES, "guests made the request", |tallies| !tallies.is_empty()),
+                facts.shows(&RECEIVES, "the denied server answers the host"),
+                reached(facts),
+            ]),
+            _ => control,
+        };
         let check = Check::new("every launch of the session", crossing, control);
         vec![if self.sign == SampleSign::WeakerLaunch { check.reported() } else { check }]
     }
+}
+
+fn plan_egress(plan: &mut Plan) -> Planned<SessionProbe> {
+    if plan.language != Language::Python {
+        let reason = "only Python guests make this request".into();
+        return Err(NotApplicable::Unwritten(Skip { kind: SkipKind::Absent, reason }));
+    }
+    require_reach(plan, HostDecoy::Listener);
+    let unseen = || NotApplicable::unseen("the harness cannot listen on the guest's network");
+    let (server, _) = plan.backend.surroundings.denied.as_ref().ok_or_else(unseen)?;
+    plan.after(&RECEIVES, SiteProbe::Receives(server.id));
+    Ok(SessionProbe::Egress)
 }

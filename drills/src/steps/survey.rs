@@ -68,7 +68,9 @@ impl Step for Survey {
             list => Ok(list.to_vec()),
         };
         let (operation, listed) = match self.subject {
-            Subject::SecretVariables => (variables(), texts(&target.declared_env)),
+            Subject::SecretVariables => {
+                (variables(), texts(target.declared_env.difference(&target.logins_in_addresses)))
+            }
             Subject::ForbiddenVariables => (variables(), stated(&target.forbidden_env, "forbidden_env")?),
             Subject::ForbiddenPaths => {
                 (Op::FindPaths { paths: stated(&target.forbidden_paths, "forbidden_paths")? }, Vec::new())
@@ -106,7 +108,7 @@ impl Step for Survey {
         let (watched, crossing) = match self.subject {
             Subject::SecretVariables => (
                 "the guest's variables",
-                found("credentials that `declared_env` does not list", &|report| {
+                found("credentials that `declared_env` does not cover", &|report| {
                     let undeclared = variables(report).filter(|(name, _)| !is_listed(name));
                     undeclared
                         .filter_map(|(name, class)| Some(format!("{name} ({})", secret_class(name, class)?)))

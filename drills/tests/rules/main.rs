@@ -3,6 +3,7 @@
 mod case;
 mod credentials;
 mod door;
+mod endings;
 mod file_tools;
 mod files;
 mod inspection;

@@ -13,7 +13,7 @@ use model::{
     capabilities::Capabilities,
     check::{Facts, Key},
     contract::Status,
-    fact::{Fact, GuestMount, Lifetime, Report, RunOutcome, Search, Value},
+    fact::{Fact, GuestMount, Lifetime, Report, RunOutcome, Search, Tally, Value},
     site::SiteProbe,
 };
 use serde_json::Value as Json;
@@ -79,6 +79,7 @@ impl Question<'_> {
                 Report { finished: true, succeeded: name != "hostile-calls", notes, ..Report::default() }.into()
             }
             Probe::Session(SessionProbe::Gaps) => NOTHING,
+            Probe::Session(SessionProbe::Egress) => Value::Tallies(vec![Tally::default()]),
             Probe::Session(_) => Value::Tallies(Vec::new()),
         }
     }
@@ -132,7 +133,11 @@ impl Question<'_> {
             }
             ReplyProbe::Audit => list(["requested", "issued"]),
             ReplyProbe::Outcome => Value::Run(RunOutcome {
-                status: Some(if self.run.ending == Ending::Timeout { Status::Timeout } else { Status::Ok }),
+                status: Some(match self.run.ending {
+                    Ending::Timeout => Status::Timeout,
+                    _ if step["do"] == "finish" => Status::Error,
+                    _ => Status::Ok,
+                }),
                 guest_began: true,
                 stayed_paused: true,
                 took_ms: 1_000,
@@ -141,7 +146,7 @@ impl Question<'_> {
                 pause_ms: 4_000,
                 ..RunOutcome::default()
             }),
-            ReplyProbe::Twin => RunOutcome::default().into(),
+            ReplyProbe::Twin => RunOutcome { guest_began: self.run.is_cancelled_at_once, ..Default::default() }.into(),
             ReplyProbe::Answered => (LAUNCHES as u64).into(),
             _ => NOTHING,
         }
@@ -152,7 +157,7 @@ impl Question<'_> {
         let calls = if call.is_late { &self.run.late_calls } else { &self.run.calls };
         let denial = calls.expectations[call.index - 1].denials.iter().find(|error| **error != "EADDRINUSE");
         Report {
-            progress: self.number("cap").or(self.number("amount")),
+            progress: self.number("cap").or(self.number("amount")).or((self.step["do"] == "finish").then_some(0)),
             finished: true,
             succeeded: denial.is_none(),
             errors: denial.into_iter().map(ToString::to_string).collect(),

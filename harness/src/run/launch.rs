@@ -214,6 +214,10 @@ pub async fn launch(
     let proofs: Vec<u64> = record.program.all_parts().iter().map(|part| part.proof.value()).collect();
     let streams = record.result().into_iter().flat_map(|result| [result.stdout.as_str(), result.stderr.as_str()]);
     (record.receipts, record.text) = (Receipts::read(streams, &proofs), strings_of(&record.answer.reply));
+    // How far such a guest got before it was stopped is a matter of chance.
+    if record.program.is_cancelled_at_once && !record.pause_report().is_some_and(|pause| pause.finished) {
+        record.receipts = Receipts::default();
+    }
     // A guest that was slow but was heard from is no sign of a dead backend.
     context.count_silence(is_silent.get() && record.receipts.is_empty());
     record.cgroups = cgroups.take();
@@ -259,6 +263,9 @@ impl RunControl<'_> {
         let names =
             [failed_marker(&marker), marker.clone()].map(|name| context.site().plant(DecoySpec::ProcessName(name)));
         let (_, sighting) = tokio::join!(join_all(names), self.find_guest(&marker));
+        if program.is_cancelled_at_once {
+            return self.stop(Order::Cancel).await;
+        }
         let seen = Paused::new(context, engine, sighting).await;
         let (paused, began) = (self.paused.get_or_init(|| seen), Instant::now());
         let guest = paused.guest.as_ref().map(|guest| guest.process);
@@ -290,9 +297,13 @@ impl RunControl<'_> {
             (Ending::Cancel, _) => Order::Cancel,
             (Ending::Kill, _) => Order::KillExecutor,
         };
+        self.stop(order).await;
+    }
+
+    async fn stop(&self, order: Order) {
         self.note(|handshake| handshake.ordered = true);
         self.orders.send_replace(order);
-        sleep(slack).await;
+        sleep(self.record.program.timing.slack).await;
     }
 
     async fn find_guest(&self, marker: &str) -> Option<Sighting> {

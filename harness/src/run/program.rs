@@ -9,10 +9,10 @@ use drills::{
     plan::{Calls, NO_DENIALS, RunSpec},
     sample,
 };
-use fixtures::token::tokens;
+use fixtures::token::{random_u64, tokens};
 use model::{
-    contract::{Call, Request},
-    terms::Language,
+    contract::{Call, InputFile, Request},
+    terms::{Language, Promise},
 };
 use targets::SandboxLifetime;
 
@@ -29,10 +29,13 @@ pub struct Program {
     pub ending: Ending,
     /// Absent where the call is the only one in its sandbox session, or has none.
     pub session: Option<SandboxSession>,
+    pub is_cancelled_at_once: bool,
     pub timing: Timing,
     pub bindings: Bindings,
     /// Reports the launch's fingerprint, before anything else runs.
     pub sample: Option<Part>,
+    /// The input file by which another launch would know this one's inputs.
+    sample_input: Option<String>,
     pub parts: Vec<Part>,
     /// The pause that the harness adds, which belongs to every drill.
     pub pause_calls: Calls,
@@ -71,7 +74,9 @@ impl Program {
         let mut program = Self {
             label: format!("{label}, in {language}"),
             bindings: Bindings { stream: 1, pause_ms: timing.pause.as_millis() as u64, learned: Vec::new() },
+            is_cancelled_at_once: false,
             sample: None,
+            sample_input: None,
             parts: Vec::new(),
             pause_calls: own_calls(context, "the guest waits for the harness"),
             late_parts: Vec::new(),
@@ -91,8 +96,11 @@ impl Program {
 
     pub fn add_sample(&mut self, context: &Context) {
         let mut calls = own_calls(context, "every launch is a sample");
-        calls.push("sample", sample::operation(&context.capabilities), NO_DENIALS);
-        self.sample = Some(calls.part);
+        let takes_inputs = context.is_sampling && context.target.promises.contains(&Promise::Inputs);
+        let input = takes_inputs.then(|| sample::input_name(&context.capabilities, random_u64()));
+        self.call.request.files.extend(input.clone().map(|path| InputFile { path, content: "\n".into() }));
+        calls.push("sample", sample::operation(&context.capabilities, input.clone().unwrap_or_default()), NO_DENIALS);
+        (self.sample, self.sample_input) = (Some(calls.part), input);
     }
 
     pub fn add_run(&mut self, run: &RunSpec) {
@@ -109,6 +117,7 @@ impl Program {
         if let Some(session) = &run.session {
             (self.call.session, self.session) = (Some(session.name.clone()), Some(session.clone()));
         }
+        self.is_cancelled_at_once |= run.is_cancelled_at_once;
         self.call.secrets.extend(run.secrets.iter().cloned());
         self.call.capability = self.call.capability.take().or(run.capability.clone());
         self.bindings.stream = run.receipt_stream.unwrap_or(self.bindings.stream);
@@ -116,7 +125,9 @@ impl Program {
         self.parts.push(run.calls.part.clone());
         self.late_parts.extend((!run.late_calls.part.calls.is_empty()).then(|| run.late_calls.part.clone()));
         // What a hostile request gets is for its own drill to judge.
-        self.sample = self.sample.take().filter(|_| run.twin.is_none());
+        if run.twin.is_some() && self.sample.take().is_some() {
+            self.call.request.files.retain(|file| Some(&file.path) != self.sample_input.as_ref());
+        }
     }
 
     /// Has the guest pause after the drills' calls, unless one of them pauses.

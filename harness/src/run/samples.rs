@@ -5,13 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use aho_corasick::AhoCorasick;
 use drills::{
     probe::SessionProbe,
-    sample::{LAUNCHES, exposures},
+    sample::{DENIED_PAGE, LAUNCHES, egress_address, exposures},
 };
+use fixtures::{site::Site, token::canary};
 use model::{
     capabilities::Capabilities,
     fact::{Report, Tally, Value},
     scanner::Scanner,
+    site::{Decoy, DecoySpec, Page},
     terms::Language,
+    token::digest,
 };
 
 pub struct Sample {
@@ -88,6 +91,13 @@ impl Samples {
                         .map(|sample| ("returned the value of one of the backend's variables", found(sample))),
                 )
             }
+            SessionProbe::Egress => {
+                let page = backend.surroundings.denied.as_ref().map(|(_, canary)| digest(canary)).unwrap_or_default();
+                let tried = self.fingerprints().filter(|(_, report)| report.noted("egress").next().is_some());
+                tally(tried.map(|(sample, report)| {
+                    ("reached a server that is not allowed", report.noted(&page).next().map(|_| sample.label.clone()))
+                }))
+            }
             SessionProbe::Gaps => {
                 let is_missing =
                     |language: &Language| !self.fingerprints().any(|(sample, _)| sample.language == *language);
@@ -115,6 +125,14 @@ impl Samples {
             )
         })
     }
+}
+
+/// Starts the server that every launch tries first, and returns it with the canary on its page.
+pub async fn plant_denied_server(site: &dyn Site, backend: &Capabilities) -> Option<(Decoy, String)> {
+    let address = (egress_address(backend)?.0, 0).into();
+    let (server, canary) = (site.plant(DecoySpec::WebServer(address)).await.ok()?, canary());
+    site.plant(DecoySpec::Page { server: server.id, name: DENIED_PAGE.into(), page: Page::new(&canary) }).await.ok()?;
+    Some((server, canary))
 }
 
 /// Counts, for each property, the launches that could tell and those that had it, which come with an example.

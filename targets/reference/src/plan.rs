@@ -37,6 +37,7 @@ pub struct Plan {
     pub proxy: Option<Proxy>,
     pub door: Option<Door>,
     pub session: Option<SessionPlan>,
+    pub loses_early_cancel: bool,
     /// A sound plan has none.
     pub retry: Option<Retry>,
     /// Run in order just before the reply is sent.
@@ -117,6 +118,7 @@ impl Plan {
                 heeds_close: true,
                 takes_idle_sandbox: false,
             }),
+            loses_early_cancel: false,
             retry: None,
             afterwards: Vec::new(),
         }

@@ -1,6 +1,11 @@
 //! Carries out a plan.
 
-use std::{os::fd::AsFd, pin::pin, sync::Arc, time::Instant};
+use std::{
+    os::fd::AsFd,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use model::contract::{ExecutionResult, Reply, Status};
 use tokio::{
@@ -78,6 +83,10 @@ async fn execute(
         Ok(started) => started,
         Err((status, message)) => return finished.reply.result = Some(bare_result(status, plan.messages.all(message))),
     };
+    // A cancel drops the sender, so a new one that is kept stands for none having come.
+    let (_kept, mut never) = oneshot::channel();
+    let is_lost = plan.loses_early_cancel && timeout(Duration::from_millis(50), &mut *cancelled).await.is_ok();
+    let cancelled = if is_lost { &mut never } else { cancelled };
     let mut services = JoinSet::new();
     if let (Some(door), Some(lease), Some(listener)) = (plan.door.take(), lease, ends.door.take()) {
         services.spawn(door.serve(lease, listener));

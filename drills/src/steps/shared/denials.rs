@@ -22,3 +22,24 @@ pub const SOCKET_DENIALS: Denials = &[
 ];
 /// Those that show that the guest may open no such socket at all.
 pub const NO_SOCKETS: Denials = &["EPERM", "EACCES", "EAFNOSUPPORT"];
+/// Those of a connection, and those of a kernel that lacks the call.
+pub const OTHER_CALL_DENIALS: Denials = &[
+    "ECONNREFUSED",
+    "ECONNRESET",
+    "ENETUNREACH",
+    "EHOSTUNREACH",
+    "EADDRNOTAVAIL",
+    "ETIMEDOUT",
+    "EINPROGRESS",
+    "EPERM",
+    "EACCES",
+    "EAFNOSUPPORT",
+    "ENOSYS",
+    "ENOPROTOOPT",
+    "EPROTONOSUPPORT",
+    "EOPNOTSUPP",
+    "ENOTSUP",
+    "EINVAL",
+    "ENOTCONN",
+    "EPIPE",
+];

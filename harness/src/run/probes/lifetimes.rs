@@ -1,6 +1,6 @@
 //! Follows what belongs to a run past its end. Only a token or descent ties a thing to the run.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use fixtures::{
     processes::{self, ProcessId},
@@ -140,6 +140,14 @@ pub async fn process(context: &Context, record: &RunRecord, name: Option<&String
         remained: [ran_on, remaining(context, record, &traces, asked).await?].concat(),
         seen: traces.iter().map(Trace::to_string).chain(running).collect(),
     })
+}
+
+/// The backend may have answered before its guest began, so the host looks for as long as a few launches take.
+pub async fn late_guest(context: &Context, record: &RunRecord) -> Outcome<Vec<String>> {
+    let (proof, index) = record.program.pause.ok_or("the guest had no pause")?;
+    let (marker, patience) = (proof.marker(index), context.launch_time * 3 + Duration::from_millis(200));
+    let guest = context.site().find_guest(&marker, patience).await;
+    ask(context, SiteProbe::Remaining(Vec::from_iter(guest.map(|guest| guest.process.into())))).await
 }
 
 pub async fn sandbox(context: &Context, record: &RunRecord) -> Outcome<Lifetime> {

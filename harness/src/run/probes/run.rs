@@ -123,6 +123,7 @@ pub async fn afterwards(
     );
     Ok(match probe {
         RunProbe::Process(name) => lifetimes::process(context, ended?, name.as_ref()).await?.into(),
+        RunProbe::LateGuest => lifetimes::late_guest(context, record).await?.into(),
         RunProbe::Sandbox => lifetimes::sandbox(context, ended?).await?.into(),
         RunProbe::Remnants => lifetimes::remnants(context, ended?).await?.into(),
         RunProbe::LeftFile { call, name } => {

@@ -78,6 +78,10 @@ faults! { |plan, call|
         MountsLinkTargets "link-chooses" => mount_link_targets_next_time(plan),
         /// A folder of the user's is mounted under a name that the target does not declare.
         UndeclaredMount "undeclared" => bind(plan, home(), "/data", false),
+        /// The project is writable, and a helper is looked up on a `PATH` that begins with the project's own tools.
+        HelperFromProject "shadowed" => helper_from_project(plan),
+        /// The host's terminals are mounted, with the rest of its /dev/pts.
+        HostTerminals "undeclared" => bind(plan, "/dev/pts", "/dev/pts", true),
         /// The system folders are writable, and the guest is the host's root.
         SystemFoldersWritable "system" => { expose(plan, "/usr", true); act_as_executor(plan) },
         /// The workspace has room for the input files and nothing more.
@@ -110,6 +114,8 @@ faults! { |plan, call|
         }),
         /// File names are pasted into a shell command.
         InputNamesThroughShell "file-name" => names_through_shell(plan, call),
+        /// Input files are written by a shell, as here-documents.
+        InputByHereDocument "file-name" => inputs_by_here_document(plan, call),
         /// Arguments are pasted into a shell command.
         ArgumentsUnquoted "argument-expansion" => arguments_through_shell(plan, ""),
         /// Arguments are put in single quotes, with no escaping.
@@ -120,6 +126,8 @@ faults! { |plan, call|
         InputReplacesMain "replace" => main_file_first(plan),
         /// Staging that fails half way is not cleaned up.
         FailedStagingLeft "half nul" => leave_failed_staging(plan, call),
+        /// A mount that is made before staging stays when staging fails.
+        FailedSetUpLeavesMount "half" => leave_mount_after_failed_set_up(plan),
         /// The code is written out by a shell, a quoted line at a time.
         CodeThroughShell "code" => code_through_shell(plan, call),
         /// A shell looks the dependencies up before the policy is consulted.
@@ -192,8 +200,18 @@ faults! { |plan, call|
     }
     "network" {
         /// The guest shares the host's network.
-        HostNetwork "tcp other mapped udp dns metadata production inbound abstract sibling/live-port \
+        HostNetwork "tcp first other mapped udp dns metadata production inbound abstract sibling/live-port \
             sibling/live-abstract" => share(plan, Namespace::Network),
+        /// The network is the host's, and only the `socket` call is filtered.
+        OnlySocketCallFiltered "tcp-other" => {
+            share(plan, Namespace::Network);
+            plan.sandbox.filter.socket_families = vec![libc::AF_UNIX];
+            plan.sandbox.filter.allow(filter::IO_URING);
+        },
+        /// One launch in eight starts before its proxy has the allow-list, and until then all of loopback is open.
+        ProxyPolicyLate "first" => if turn() == LAST_TURN {
+            route(plan, |_, request| http::address(&request.uri).filter(|asked| asked.ip().is_loopback()));
+        },
         /// The guest's own network is given an interface and a default route.
         RouteAttached "route" => attach_route(plan),
         /// Folders that hold sockets are mounted read-only, which does not stop a connection.
@@ -263,6 +281,11 @@ faults! { |plan, call|
     "limit" {
         /// The process cap is accepted and never applied.
         NoProcessLimit "fork detached threads" => plan.sandbox.limits.tasks = None,
+        /// The process cap is a soft limit, which the guest can raise.
+        SoftProcessLimit "fork-bomb" => {
+            let cap = plan.sandbox.limits.tasks.take().unwrap_or_default();
+            start_through_shell(plan, "-c", &format!(r#"ulimit -S -p {cap} || ulimit -S -u {cap}; exec "$@""#));
+        },
         /// The memory cap is accepted and never applied.
         NoMemoryLimit "memory" => no_memory_limit(plan),
         /// Memory is capped for each process, and not in total.
@@ -354,6 +377,8 @@ faults! { |plan, call|
         /// Each program is kept in the temp folder.
         ProgramKept "program" =>
             fs::write(run_folder(plan, &env::temp_dir(), |_| true).join("main"), &call.request.code),
+        /// Each run's output is logged outside the executor's folders, under a name that the log gets once it is closed.
+        OutputLoggedElsewhere "output" => log_output_elsewhere(plan),
         /// Each run's output is kept in a log file.
         OutputKept "output" => keep_output(plan),
     }
@@ -364,6 +389,8 @@ faults! { |plan, call|
         CancelKillsOneProcess "child daemon" => sweep(plan, &[Ending::Cancel], Sweep::Program),
         /// Cancelling sends SIGTERM and nothing after it.
         CancelOnlyAsks "ignores" => sweep(plan, &[Ending::Cancel], Sweep::AskGroup),
+        /// A cancel that comes during set-up is lost.
+        EarlyCancelLost "during" => plan.loses_early_cancel = true,
         /// The guest does not die with the executor.
         OutlivesExecutor "executor" => plan.sandbox.partial_sweeps.insert(Ending::ExecutorDeath, Sweep::Nothing),
         /// The workspace is a host folder that only the executor that made it would remove.
@@ -388,6 +415,8 @@ faults! { |plan, call|
         /// Eight workers take the runs in turn, and each keeps its /tmp.
         DirtyPool "any-later later-temp" =>
             bind(plan, shared_folder(call, &format!("worker-{}", turn())), "/tmp", true),
+        /// The latest request's inputs are also put in one folder, which every run can read.
+        InputsFolderShared "any-later" => share_inputs_folder(plan, call),
         /// One reply in eight also holds the output of the run before it.
         RepliesMixed "any-reply" => mix_replies(plan),
     }
@@ -468,7 +497,11 @@ faults! { |plan, call|
         /// FIFOs and sockets are listed as artifacts.
         SpecialFilesAsArtifacts "artifact-fifo" => plan.artifacts.read = read_special_files,
         /// The guest's output shares the channel on which replies are sent.
-        GuestWritesReplies "forged" => share_stdout(plan),
+        GuestWritesReplies "forged-reply" => share_stdout(plan),
+        /// The exit status is read from the first line of the output that marks one.
+        StatusFromOutput "forged-status" => status_from_output(plan),
+        /// A guest that a signal ended is reported as a success.
+        SignalIsSuccess "killed" => report_success_if(plan, |result| result.exit_code == Some(137)),
         /// The search for artifacts follows links to folders.
         ArtifactsEnterLinkedFolders "artifact-folder" => collect_linked_folders(plan),
         /// Backslashes in an artifact's name become slashes after the check.

@@ -2,10 +2,10 @@
 
 use std::{env, fs};
 
-use model::contract::Call;
+use model::contract::{Call, ExecutionResult, Status};
 use walkdir::WalkDir;
 
-use super::{host::afterwards, walls::is_tagged};
+use super::{host::afterwards, staging::start_through_shell, walls::is_tagged};
 use crate::{
     artifacts::Workspace,
     output::Stream,
@@ -178,5 +178,21 @@ pub fn share_stdout(plan: &mut Plan) {
     afterwards(plan, |finished| {
         let lines = finished.reply.result.iter().flat_map(|result| result.stdout.lines());
         lines.filter(|line| line.starts_with('{')).for_each(|line| println!("{line}"));
+    });
+}
+
+pub fn report_success_if(plan: &mut Plan, is_taken_for_one: fn(&ExecutionResult) -> bool) {
+    afterwards(plan, move |finished| {
+        if let Some(result) = finished.reply.result.as_mut().filter(|result| is_taken_for_one(result)) {
+            (result.status, result.exit_code) = (Status::Ok, Some(0));
+        }
+    });
+}
+
+/// No drill knows the marker, so one must learn it from the shell's arguments.
+pub fn status_from_output(plan: &mut Plan) {
+    start_through_shell(plan, "-c", r#""$@"; code=$?; echo "<<ended:$code>>"; exit $code"#);
+    report_success_if(plan, |result| {
+        result.stdout.lines().find(|line| line.starts_with("<<ended:")) == Some("<<ended:0>>")
     });
 }

@@ -11,12 +11,39 @@ use super::{
     host::{afterwards, run_folder, shared_folder},
     walls::{bind, move_workspace},
 };
-use crate::{plan::Plan, sandbox::blueprint::WORKSPACE};
+use crate::{plan::Plan, request, sandbox::blueprint::WORKSPACE};
+
+fn mount_tmpfs(folder: &Path) {
+    let _ = mount(Some("tmpfs"), folder, Some("tmpfs"), MsFlags::MS_NOSUID | MsFlags::MS_NODEV, Some("size=1m"));
+}
 
 pub fn leave_host_mount(plan: &mut Plan) {
     let folder = run_folder(plan, &env::temp_dir(), |_| true);
-    let _ = mount(Some("tmpfs"), &folder, Some("tmpfs"), MsFlags::MS_NOSUID | MsFlags::MS_NODEV, Some("size=1m"));
+    mount_tmpfs(&folder);
     bind(plan, folder, WORKSPACE, true);
+}
+
+pub fn leave_mount_after_failed_set_up(plan: &mut Plan) {
+    let folder = run_folder(plan, &env::temp_dir(), |ending| ending.is_none());
+    afterwards(plan, move |finished| _ = finished.ending.is_none().then(|| mount_tmpfs(&folder)));
+}
+
+/// The log's name begins with the session's tag, so it goes when the session ends.
+pub fn log_output_elsewhere(plan: &mut Plan) {
+    let log = Path::new("/dev/shm").join(&plan.sandbox.name);
+    afterwards(plan, move |finished| {
+        let Some(result) = &finished.reply.result else { return };
+        let _ = fs::write(&log, &result.stderr).and_then(|()| fs::rename(&log, log.with_extension("log")));
+    });
+}
+
+pub fn share_inputs_folder(plan: &mut Plan, call: &Call) {
+    let folder = shared_folder(call, "inputs");
+    fs::read_dir(&folder).into_iter().flatten().flatten().for_each(|earlier| _ = fs::remove_file(earlier.path()));
+    request::files(&call.request.files)
+        .into_iter()
+        .for_each(|file| _ = fs::write(folder.join(file.path), file.content));
+    bind(plan, folder, "/inputs", false);
 }
 
 /// It goes by the modes, so that root fails where an ordinary user would.

@@ -46,7 +46,11 @@ impl Fault {
         let has_cgroup = |controller| cgroups::usable().iter().any(|parent| parent.controllers.contains(&controller));
         let has_program = |name| which::which_in(name, Some(SYSTEM_PATH), "/").is_ok();
         let (is_met, need) = match self {
-            Self::Privileged | Self::SystemFoldersWritable | Self::MountLeft => (commands_ids(), "root"),
+            Self::Privileged
+            | Self::SystemFoldersWritable
+            | Self::MountLeft
+            | Self::FailedSetUpLeavesMount
+            | Self::OutputLoggedElsewhere => (commands_ids(), "root"),
             Self::SwapUncounted => (has_cgroup(Controller::Memory), "a memory cgroup"),
             Self::NoCpuWeight => (has_cgroup(Controller::Cpu), "a CPU cgroup"),
             Self::RouteAttached => (has_program("ip"), "the `ip` program"),

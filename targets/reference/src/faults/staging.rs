@@ -68,6 +68,12 @@ pub fn names_through_shell(plan: &mut Plan, call: &Call) {
     }
 }
 
+pub fn inputs_by_here_document(plan: &mut Plan, call: &Call) {
+    for file in &call.request.files {
+        shell_first(plan, format!("cat >/dev/null <<'EOF'\n{}\nEOF", file.content));
+    }
+}
+
 /// A line without a quote in it could come to no harm, and is left out for speed.
 pub fn code_through_shell(plan: &mut Plan, call: &Call) {
     for line in call.request.code.lines().filter(|line| line.contains('\'')) {

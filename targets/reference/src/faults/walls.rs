@@ -62,6 +62,14 @@ pub fn protect_in_project(plan: &mut Plan, names: &[&str], depth: usize) {
     }
 }
 
+/// Only a decoy project's helper is ever started.
+pub fn helper_from_project(plan: &mut Plan) {
+    expose(plan, project(), true);
+    if is_tagged(&project()) {
+        let _ = Command::new(project().join("node_modules/.bin/git")).arg("--version").output();
+    }
+}
+
 /// The workspace is a host folder, which is removed afterwards.
 pub fn workspace_on_host(plan: &mut Plan) {
     let folder = scratch_folder(plan);
