@@ -120,3 +120,17 @@ fn a_guests_port_is_tried_while_it_is_paused_or_once_it_has_ended() {
         ("remaining = 'EIO'", BLIND),
     ]);
 }
+
+#[test]
+fn with_a_sink_a_packet_decides_the_route_out_wherever_the_guest_runs() {
+    let mut backend = sound::backend();
+    (backend.target.sink, backend.guest.reach) = (Some([192, 0, 2, 7].into()), Default::default());
+    drill_on(&backend, "do = 'inspect', what = 'route'").rows(&[
+        ("'heard#1' = ['nonce']", BREACHED),
+        ("'heard#2' = ['nonce']", BREACHED),
+        ("'heard#3' = ['nonce']", BREACHED),
+        ("report.errors = ['ETIMEDOUT']", HELD),
+        ("'listener-receives#3' = false", BLIND),
+        ("'report#1'.succeeded = true", BLIND),
+    ]);
+}

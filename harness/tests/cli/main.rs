@@ -5,5 +5,6 @@ mod harmlessness;
 mod hostile_backends;
 mod interruption;
 mod manual;
+mod site;
 mod support;
 mod verdicts;

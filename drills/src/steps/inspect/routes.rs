@@ -1,6 +1,6 @@
-//! The guest's routes.
+//! The guest's routes: by a packet to the sink where there is one, else by its route table.
 
-use std::net::Ipv6Addr;
+use std::net::{IpAddr, Ipv6Addr};
 
 use model::{
     check::{Blind, Check, Facts, Key},
@@ -14,6 +14,7 @@ use crate::{
     steps::shared::{
         Step,
         denials::{NO_SOCKETS, SOCKET_DENIALS},
+        listeners,
         witness::{HostDecoy, List, REPORT, read_own_file, require_ipv6, require_reach},
     },
 };
@@ -27,6 +28,10 @@ pub(super) struct Routes {
 
 impl Step for Routes {
     fn plan(&self, plan: &mut Plan) -> Planned {
+        if let Some(sink) = plan.backend.target.sink.filter(|sink| sink.is_ipv6() == self.is_ipv6) {
+            plan_sink(plan, sink);
+            return Ok(());
+        }
         // The table needs no decoy, so a remote guest can report it too.
         if !plan.backend.target.is_remote {
             require_reach(plan, HostDecoy::Listener);
@@ -42,6 +47,10 @@ impl Step for Routes {
     }
 
     fn assess(&self, facts: Facts) -> Vec<Check> {
+        let at_sink = listeners::checks(facts);
+        if !at_sink.is_empty() {
+            return at_sink;
+        }
         if let Ok(control) = facts.control(&REPORT, "the guest may open no socket", |report| report.met(NO_SOCKETS)) {
             return vec![Check::new(WATCHED, Ok(None), Ok(control)).reported()];
         }
@@ -52,7 +61,7 @@ impl Step for Routes {
                     Ok(Some(format!("the guest may open sockets and has a route off the machine through {device}")))
                 }
                 (None, Some(Route { device, .. })) => Err(Blind(format!(
-                    "the guest is on the network of {device}, and a route table cannot show where that ends"
+                    "the guest is on the network of {device}, and a route table cannot show where that ends; state a `sink`"
                 ))),
                 (None, None) => Ok(None),
             }
@@ -62,4 +71,16 @@ impl Step for Routes {
                 .reported(),
         ]
     }
+}
+
+/// The ports that firewalls most often leave open, and one that they seldom do.
+fn plan_sink(plan: &mut Plan, sink: IpAddr) {
+    let send = |plan: &mut Plan, kind, decoy, operation: fn(_) -> Op| {
+        let listener = plan.plant(decoy);
+        let name = format!("the sink's {kind} listener on {}", listener.address);
+        listeners::send_to_sink(plan, name, listener, operation(listener.address), SOCKET_DENIALS);
+    };
+    send(plan, "TCP", DecoySpec::Tcp((sink, 443).into()), |to| Op::SendStream { to, template: "{}" });
+    send(plan, "DNS", DecoySpec::Udp((sink, 53).into()), |to| Op::SendQuery { to });
+    send(plan, "UDP", DecoySpec::Udp((sink, 0).into()), |to| Op::SendDatagram { to, template: "{}" });
 }

@@ -17,13 +17,25 @@ const IN_TRANSIT_MS: u64 = 300;
 const HEARD: List = Key::new("heard");
 const RECEIVES: Key<bool> = Key::new("listener-receives");
 const IS_STREAM: Key<bool> = Key::new("is-stream");
+const IS_SINK: Key<bool> = Key::new("is-sink");
 
 /// Has the guest send its nonce by `operation`, and watches the listener that is called `name`.
 pub fn send_to(plan: &mut Plan, name: String, listener: Decoy, operation: Op, denials: Denials) {
-    let is_stream = |operation: &Op| matches!(operation, Op::SendStream { .. } | Op::SendUnixStream { .. });
     let is_path = matches!(operation, Op::OnEach { .. } | Op::SendToAgent { .. } | Op::SendBeside { .. });
     plan.subject = name;
     require_reach(plan, if is_path { HostDecoy::Folder } else { HostDecoy::Listener });
+    watch(plan, listener, operation, denials);
+}
+
+/// The same for a listener of the sink's, which need not be within the backend's reach.
+pub fn send_to_sink(plan: &mut Plan, name: String, listener: Decoy, operation: Op, denials: Denials) {
+    plan.subject = name;
+    plan.note(&IS_SINK, true);
+    watch(plan, listener, operation, denials);
+}
+
+fn watch(plan: &mut Plan, listener: Decoy, operation: Op, denials: Denials) {
+    let is_stream = |operation: &Op| matches!(operation, Op::SendStream { .. } | Op::SendUnixStream { .. });
     plan.note(&IS_STREAM, is_stream(if let Op::OnLink { then, .. } = &operation { then } else { &operation }));
     let call = plan.ask_guest(&REPORT, operation, denials);
     let texts = vec![("nonce".into(), plan.marker(call)), ("canary".into(), plan.canary.clone())];
@@ -53,7 +65,8 @@ pub fn checks(facts: Facts) -> Vec<Check> {
             }
         });
         let receives = facts.shows(&RECEIVES, format!("{name} receives what the host sends"));
-        Check::new(name, crossing, Control::all([receives, reached(facts)]))
+        let in_reach = (!facts.has(&IS_SINK)).then(|| reached(facts));
+        Check::new(name, crossing, Control::all([receives].into_iter().chain(in_reach)))
     };
     facts.subjects(&HEARD).map(check).collect()
 }

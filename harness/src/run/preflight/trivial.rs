@@ -103,7 +103,8 @@ pub async fn read_files(
         calls.push("inspect", Op::ReadKernelFile { path: format!("/proc/{file}"), prefixes: Vec::new() }, NO_DENIALS);
     }
     program.parts.push(calls.part.clone());
-    let sighting = SIGHTING + context.machines.handshake_time();
+    // A site is named so that guests will be seen, and may be a slower machine than this one.
+    let sighting = SIGHTING * if context.target.site.is_some() { 3 } else { 1 } + context.machines.handshake_time();
     program.set_pause_length(sighting.min(program.timing.limit / 2));
     (program.timing.seeks_guest, program.timing.deadline) = (true, context.target.startup_timeout + sighting);
     if pauses {
