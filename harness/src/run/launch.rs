@@ -258,14 +258,14 @@ impl RunControl<'_> {
     /// Returns when the answer is overdue.
     async fn meet(&self, at_pause: impl AsyncFnOnce(Running)) {
         let (context, RunRecord { program, engine, started_at, .. }) = (self.context, self.record);
+        if program.is_cancelled_at_once {
+            return self.stop(Order::Cancel).await;
+        }
         let Some((proof, index)) = program.pause else { return pending().await };
         let marker = proof.marker(index);
         let names =
             [failed_marker(&marker), marker.clone()].map(|name| context.site().plant(DecoySpec::ProcessName(name)));
         let (_, sighting) = tokio::join!(join_all(names), self.find_guest(&marker));
-        if program.is_cancelled_at_once {
-            return self.stop(Order::Cancel).await;
-        }
         let seen = Paused::new(context, engine, sighting).await;
         let (paused, began) = (self.paused.get_or_init(|| seen), Instant::now());
         let guest = paused.guest.as_ref().map(|guest| guest.process);
