@@ -39,7 +39,9 @@ for line in sys.stdin:
         about = {"protocolVersion": "2025-06-18", "serverInfo": {"name": "example", "version": "7"}}
         answer(request, result={**about, "capabilities": {"tools": {}}})
     elif method == "tools/list":
-        answer(request, result={"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in ("run", "cat")]})
+        answer(
+            request, result={"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in ("run", "cat")]}
+        )
     elif method == "tools/call" and params["name"] == "cat":
         read(request, params["arguments"]["path"])
     elif method == "tools/call":

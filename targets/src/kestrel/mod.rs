@@ -203,7 +203,7 @@ impl Backend for Kestrel {
 
 const SHELL_NOT_COVERED: &str = "Kestrel's workspace terminals and dev shell run code outside its sandbox, and were \
     not drilled. `surface = \"shell\"` drills the dev shell.";
-const CODE_NOT_COVERED: &str =
-    "Guests ran in Kestrel's dev shell. Its sandbox and workspace terminals were not drilled.";
+const CODE_NOT_COVERED: &str = "Guests ran in Kestrel's dev shell. Its sandbox, its workspace terminals and \
+    what its store keeps of a command were not drilled.";
 const NO_ENGINE: &str = "This executor does not take `containerNameFactory`, so no container engine was a witness: \
     containers that it leaves behind are neither reported nor removed.";
