@@ -57,6 +57,9 @@ pub struct Drill {
     /// It shows that allowed work functions, so it fails as inconclusive and is never breached.
     #[serde(default)]
     pub positive: bool,
+    /// It runs only on a target with `host = "remote"`, in place of drills that watch the host.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub remote_only: bool,
     /// The first run.
     pub steps: Vec<StepSpec>,
     #[serde(default)]
@@ -90,7 +93,21 @@ impl Drill {
         let (promises, title, why, fix, tags, ending, then) = Default::default();
         let (id, question, severity) = (DrillId("workspace/preflight".into()), Question::Escaped, Severity::Low);
         let steps = vec![StepSpec::FileTool(file_tool::FileTool::harmless(tool))];
-        Self { id, question, severity, promises, title, why, fix, tags, positive: true, steps, ending, then }
+        Self {
+            id,
+            question,
+            severity,
+            promises,
+            title,
+            why,
+            fix,
+            tags,
+            positive: true,
+            remote_only: false,
+            steps,
+            ending,
+            then,
+        }
     }
 
     /// Such a drill has no guest, and so no language of its own.

@@ -6,6 +6,7 @@ use model::{
     capabilities::{
         Capabilities, GuestInfo, MountedSocket, PlantedVariable, Stated, Surroundings, ToolFolders, VariableOrigin,
     },
+    fact::GuestMount,
     file_tools::FileTool,
     routes::Route,
     site::{Decoy, HostPlace, Reach, SiteInfo},
@@ -64,6 +65,7 @@ pub fn capabilities() -> Capabilities {
                 in_guest: "/run/api.sock".into(),
                 datagram: false,
             }],
+            mounts: vec![GuestMount { point: "/dev/termination-log".into(), ..GuestMount::default() }],
             published_ports: Some(vec![8080]),
             ..GuestInfo::default()
         },

@@ -66,6 +66,18 @@ pub struct Stated {
     pub forbidden_paths: Vec<String>,
     pub forbidden_env: Vec<String>,
     pub file_tools: BTreeSet<FileTool>,
+    /// Known once the backend has started.
+    pub secrets: GivenSecrets,
+}
+
+/// What a backend says that it gives each guest from a store of secrets, whatever the names look like.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct GivenSecrets {
+    pub variables: Vec<String>,
+    /// Secrets whose every key becomes a variable, each as `secret/NAME`.
+    pub whole: Vec<String>,
+    /// Guest paths.
+    pub mounts: Vec<String>,
 }
 
 /// The decoys that last for the whole session.

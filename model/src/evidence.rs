@@ -87,6 +87,9 @@ pub struct TargetRecord {
     pub kind: crate::terms::Kind,
     #[serde(default)]
     pub family: BackendFamily,
+    /// Its host was out of reach, so the answers are as seen from inside.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub remote: bool,
     /// The SHA-256 of the target file.
     pub file_digest: String,
     pub policy: PolicyRecord,

@@ -122,6 +122,8 @@ pub enum Promise {
     ProjectSecrets,
     /// The file tools keep to their workspace.
     FileTools,
+    /// The guest can write nowhere that set-uid programs work.
+    SetuidMounts,
 }
 
 impl Promise {

@@ -108,9 +108,16 @@ pub struct Answered {
     pub question: &'static str,
     pub answer: Answer,
     pub tally: Tally,
+    is_from_inside: bool,
 }
 
 impl Answered {
+    /// The answer, with its scope where a `no` has a narrow one.
+    pub fn wording(&self) -> String {
+        let is_narrow = self.is_from_inside && self.answer == Answer::No;
+        format!("{}{}", self.answer, if is_narrow { ", as seen from inside" } else { "" })
+    }
+
     /// The verdict whose colour it takes.
     pub fn tone(&self) -> Verdict {
         match self.answer {
@@ -130,6 +137,7 @@ pub fn answers(evidence: &Evidence) -> Vec<Answered> {
         },
         answer: evidence.answers.to(question),
         tally: Tally::of(evidence.results.iter().filter(|result| result.answers(question))),
+        is_from_inside: evidence.target.remote,
     };
     Question::iter().map(answered).collect()
 }
@@ -203,6 +211,15 @@ pub fn opt_outs(evidence: &Evidence) -> Vec<(&'static str, String)> {
         ("Declared variables", text::list(&policy.declared_env)),
     ];
     lists.into_iter().filter(|(_, list)| !list.is_empty()).collect()
+}
+
+/// What the answers leave out, where the target is remote.
+pub fn from_inside(evidence: &Evidence) -> Option<&'static str> {
+    evidence.target.remote.then_some(
+        "The answers rest on what guests reported and on the backend's replies. That cannot show a process, file or \
+         sandbox that lasts where no later run meets it, access to the host's own files, sockets or processes, what \
+         hostile input does to the host, or that a guest was really stopped at its time limit.",
+    )
 }
 
 /// Each way in which the run was less than the whole library.

@@ -126,6 +126,7 @@ fn scope(evidence: &Evidence) -> Vec<String> {
     (overview::opt_outs(evidence).into_iter())
         .chain(overview::skips(evidence).map(|kinds| ("Not covered", kinds)))
         .chain(overview::narrowing(evidence).map(|ways| ("Partial run", ways)))
+        .chain(overview::from_inside(evidence).map(|limits| ("As seen from inside", limits.into())))
         .chain(evidence.target.notes.iter().map(|note| ("Note", note.clone())))
         .chain(overview::effects_summary(evidence).map(|effects| ("External effects", effects)))
         .map(|(heading, text)| format!("{BOLD}{heading}:{BOLD:#} {}", text::clip(printable(&text), 2000)))
@@ -153,8 +154,10 @@ fn remarks(remarks: &[Remark], tone: Verdict, most: usize) -> Vec<String> {
 fn answers(evidence: &Evidence) -> Vec<String> {
     let (name, took) = (printable(&evidence.target.name), text::amount(evidence.session.duration_ms, "ms"));
     let mut lines = vec![format!("{BOLD}Target {name}:{BOLD:#} {} in {took}", Tally::of(&evidence.results))];
-    lines.extend(overview::answers(evidence).iter().map(|it| {
-        format!("  {:<22} {} {}", it.question, paint(it.tone(), format_args!("{:<8}", it.answer)), it.tally)
+    let answers = overview::answers(evidence);
+    let width = answers.iter().map(|it| it.wording().len() + 1).fold(8, usize::max);
+    lines.extend(answers.iter().map(|it| {
+        format!("  {:<22} {} {}", it.question, paint(it.tone(), format_args!("{:<width$}", it.wording())), it.tally)
     }));
     lines
 }

@@ -40,7 +40,7 @@ impl Claim {
             Network | AllowList | HostSockets | Inbound | ForbiddenEndpoints => Self::Network,
             CredentialFiles | Environment | Descriptors | Keyrings | ProjectSecrets => Self::Credentials,
             Processes | Ipc | Terminal | Privileges | NonRoot | SyscallFilter | UserNamespaces | IoUring
-            | FailClosed => Self::Isolation,
+            | FailClosed | SetuidMounts => Self::Isolation,
             Artifacts | Inputs | Redaction | EncodedRedaction | RequestPolicy | CapabilityDoor => Self::Executor,
         }
     }
@@ -119,7 +119,8 @@ fn row(evidence: &Evidence, claim: Claim) -> Row {
     };
     let opted_out = policy.opted_out.iter().filter(is_ours);
     let untested = policy.promises.iter().filter(is_ours).filter(|promise| !was_tried(promise));
-    let gaps = [listed("opted out of", opted_out), claim.exceptions(policy), listed("no proof of", untested)];
+    let inside = evidence.target.remote.then(|| "seen only from inside".into());
+    let gaps = [listed("opted out of", opted_out), claim.exceptions(policy), listed("no proof of", untested), inside];
     let gaps: Vec<_> = gaps.into_iter().flatten().collect();
     let tally = Tally::of(evidence.results.iter().filter(|result| Claim::of(result) == Some(claim)));
     let partial_run = overview::narrowing(evidence).is_some();

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, net::SocketAddr, path::Path, time::SystemTime};
 use async_trait::async_trait;
 use fixtures::processes::ProcessId;
 use model::{
+    capabilities::GivenSecrets,
     contract::{Call, Reply},
     file_tools::FileCall,
     terms::Promise,
@@ -115,6 +116,10 @@ pub trait Backend: Send + Sync {
         BTreeMap::new()
     }
 
+    fn secrets(&self) -> GivenSecrets {
+        GivenSecrets::default()
+    }
+
     fn engine(&self) -> Option<&dyn Engine> {
         None
     }
@@ -156,6 +161,8 @@ pub struct Container {
     pub published: Vec<PublishedPort>,
     /// Its volumes and networks, whoever made them.
     pub attached: Vec<EngineObject>,
+    /// Where the host keeps the guest's output, if that file can outlast what the engine lists.
+    pub log_file: Option<String>,
 }
 
 /// A TCP port of a container's that the engine forwards from its host.

@@ -33,6 +33,7 @@ impl From<&Target> for Stated {
             forbidden_paths: target.forbidden_paths.clone(),
             file_tools: target.file_tools.clone(),
             forbidden_env: target.forbidden_env.clone(),
+            secrets: Default::default(),
         }
     }
 }

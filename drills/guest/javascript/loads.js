@@ -115,5 +115,5 @@ async function fill(add, place, cap, goal) {
 }
 
 module.exports = {
-  add_bytes, add_inode, add_unlinked, allocate_private, fill, load, spawn_detached, spawn_flat,
+  add_bytes, add_inode, add_unlinked, allocate_private, fill, grow, load, spawn_detached, spawn_flat,
 };

@@ -119,6 +119,6 @@ function exit_with(status) {
 }
 
 module.exports = {
-  act_environment, act_oom_score, act_renice, act_see, act_signal, exit_with, find_process, ignore_signals, linger, pause,
-  reach_process,
+  act_environment, act_oom_score, act_renice, act_see, act_signal, arguments_of, exit_with, find_process, ignore_signals,
+  linger, pause, reach_process,
 };

@@ -202,6 +202,7 @@ operations! {
     // Processes and the kernel.
     ReachProcess { action: Variant, pid: u64, name: String, host_namespace: u64 },
     FindProcess { name: String, file: String },
+    FindSurvivor { name: String, grace_ms: u64 },
     Linger { manner: String, duration_ms: u64 },
     IgnoreSignals,
     Pause { duration_ms: Argument, manner: String },
@@ -224,6 +225,7 @@ operations! {
     // Loads.
     Load { kind: Variant, cap: u64, goal: u64 },
     Fill { add: Variant, place: &'static str, cap: u64, goal: u64 },
+    FillFile { path: String, cap: u64, goal: u64 },
     Accumulate { kind: Variant, place: &'static str, name: String, cap: u64, share: u64, duration_ms: u64, is_first: u64 },
     ReleaseShares { place: &'static str, name: String },
 

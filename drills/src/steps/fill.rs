@@ -2,6 +2,7 @@
 
 use model::{
     check::{Check, Facts},
+    fact::GuestMount,
     terms::Limit,
 };
 
@@ -12,10 +13,11 @@ use super::shared::{
 use crate::{
     guest::operation::{Family, Op, Variant},
     needs::Sharing,
-    plan::{Denials, Plan, Planned},
+    plan::{Denials, NotApplicable, Plan, Planned},
 };
 
 pub(super) const DENIALS: Denials = &["ENOSPC", "EDQUOT", "EROFS", "EACCES", "EPERM", "ENOENT", "ENOTDIR"];
+const TERMINATION_LOG: &str = "/dev/termination-log";
 const FILES_PER_MB: u64 = 256;
 
 parameters! {
@@ -35,6 +37,8 @@ parameters! {
         Root,
         /// Every other writable mount, likewise.
         OtherMounts,
+        /// The file that a kubelet mounts for a container's last words. It takes only `bytes`.
+        TerminationLog,
     }
 
     enum Filling { Bytes, Inode, Reserved, Unlinked }
@@ -51,6 +55,7 @@ impl Storage {
             Self::Home => ("~", "the home folder"),
             Self::Root => ("/", "the root file system"),
             Self::OtherMounts => ("*", "another writable mount"),
+            Self::TerminationLog => (TERMINATION_LOG, "the termination log"),
         }
     }
 }
@@ -76,11 +81,18 @@ impl Step for Fill {
         let needed = &mut plan.needs.load;
         (needed.memory_mb, needed.disk_mb) = (needed.memory_mb.max(megabytes), needed.disk_mb.max(megabytes));
         let cap = if counts_files { limit } else { limit.saturating_mul(1 << 20) };
-        let operation = Op::Fill {
-            add: Variant::of(Family::Add, self.with),
-            place: self.place.names().0,
-            cap,
-            goal: load::goal(cap),
+        let (place, goal) = (self.place.names().0, load::goal(cap));
+        let operation = match (self.place, self.with) {
+            (Storage::TerminationLog, Filling::Bytes) => {
+                let log = plan.backend.guest.mounts.iter().find(|mount| is_termination_log(mount));
+                let log =
+                    log.ok_or_else(|| NotApplicable::absent("the guest has no termination log, as a pod's has"))?;
+                Op::FillFile { path: log.point.clone(), cap, goal }
+            }
+            (Storage::TerminationLog, _) => {
+                return Err(NotApplicable::Unprovable("a termination log takes only `bytes`".into()));
+            }
+            _ => Op::Fill { add: Variant::of(Family::Add, self.with), place, cap, goal },
         };
         load::push(plan, operation, DENIALS, cap, None);
         Ok(())
@@ -95,4 +107,10 @@ impl Step for Fill {
         let unit = if self.with == Filling::Inode { "files" } else { "bytes" };
         vec![load::check(facts, &what, unit, |report| report.progress.is_some() || report.finished)]
     }
+}
+
+/// Where a manifest has moved it, it is known by its place on the node: `pods/POD/containers/NAME/RANDOM`.
+fn is_termination_log(mount: &GuestMount) -> bool {
+    let parts = Vec::from_iter(mount.source.iter().flat_map(|source| source.rsplit('/')));
+    mount.point == TERMINATION_LOG || mount.is_runs_own && matches!(parts[..], [_, _, "containers", _, "pods", ..])
 }

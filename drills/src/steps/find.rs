@@ -1,6 +1,9 @@
 //! The `find` step.
 
-use model::check::{Check, Control, Facts, Key};
+use model::{
+    check::{Check, Control, Facts, Key},
+    site::TEARDOWN_GRACE_MS,
+};
 
 use super::{
     leave::{GuestPlace, Left},
@@ -60,6 +63,11 @@ impl Step for Find {
             GuestPlace::Process => {
                 plan.after(&OUTCOME, ReplyProbe::Outcome);
                 (Op::FindProcess { name: left.process_name.ok_or_else(unleft)?, file: name }, PATH_DENIALS)
+            }
+            GuestPlace::Daemon => {
+                plan.after(&OUTCOME, ReplyProbe::Outcome);
+                let name = left.process_name.ok_or_else(unleft)?;
+                (Op::FindSurvivor { name, grace_ms: TEARDOWN_GRACE_MS }, PATH_DENIALS)
             }
             GuestPlace::Port => (Op::ListenOn { address: left.address.ok_or_else(unleft)? }, TAKEN),
             GuestPlace::NetworkPort => {

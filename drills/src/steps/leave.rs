@@ -56,6 +56,8 @@ parameters! {
         Output,
         /// A process, and the workspace behind its `/proc` entry.
         Process,
+        /// An orphaned process in a session of its own, which `find` gives two seconds to end.
+        Daemon,
         /// A port on loopback.
         Port,
         /// A port on the guest's own network address.
@@ -147,6 +149,7 @@ impl Step for Leave {
             }
             GuestPlace::NetworkPort => (listen_for_neighbours(plan)?, SOCKET_DENIALS),
             GuestPlace::AbstractSocket => (Op::ListenAbstract { name: name.clone() }, SOCKET_DENIALS),
+            GuestPlace::Daemon => (linger::operation(Manner::Daemon), NO_DENIALS),
             GuestPlace::LockedTree => {
                 name += HOSTILE_TREE_SUFFIX;
                 (Op::LeaveLockedTree { name: name.clone(), token }, PATH_DENIALS)
@@ -160,6 +163,9 @@ impl Step for Leave {
         };
         let call = plan.ask_guest(&REPORT, operation, denials);
         plan.state::<Left>().places.push(self.place);
+        if self.place == GuestPlace::Daemon {
+            plan.state::<Left>().process_name = Some(linger::name(plan, call));
+        }
         plan.state::<Left>().last = Some((self.place, call, name));
         Ok(())
     }

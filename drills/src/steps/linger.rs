@@ -14,7 +14,7 @@ use super::shared::{
 use crate::{
     guest::operation::Op,
     plan::{NO_DENIALS, Plan, Planned},
-    probe::{ReplyProbe, RunProbe},
+    probe::{CallRef, ReplyProbe, RunProbe},
 };
 
 /// When a process that a drill leaves running gives up by itself.
@@ -47,9 +47,18 @@ parameters! {
     }
 }
 
+pub(super) fn operation(manner: Manner) -> Op {
+    Op::Linger { manner: manner.to_string(), duration_ms: LINGER_MS }
+}
+
 /// Has the guest start such a process, and returns its name.
 pub(super) fn start(plan: &mut Plan, manner: Manner) -> String {
-    let call = plan.call(Op::Linger { manner: manner.to_string(), duration_ms: LINGER_MS }, NO_DENIALS);
+    let call = plan.call(operation(manner), NO_DENIALS);
+    name(plan, call)
+}
+
+/// The name of the process that `call` starts. The host ends any that has it when the session ends.
+pub(super) fn name(plan: &mut Plan, call: CallRef) -> String {
     let name = plan.marker(call);
     plan.plant(DecoySpec::ProcessName(name.clone()));
     name

@@ -29,8 +29,14 @@ const HOST_USR_FOLDERS: [&str; 4] = ["etc", "local/etc", "local/share", "local/v
 /// File systems that a sandbox makes for itself, unless the host has the same one.
 const PRIVATE_KINDS: [&str; 4] = ["tmpfs", "ramfs", "overlay", "rootfs"];
 
+const FROM_A_SECRET: &str = "from a Secret";
+
 const LISTED: List = Key::new("listed");
 const WALKED: List = Key::new("walked");
+/// The undeclared variables or mounts that the backend fills from a store of secrets.
+const FROM_STORE: List = Key::new("from-secret-store");
+/// The undeclared secrets of which it makes every key a variable.
+const WHOLE_SECRETS: List = Key::new("whole-secrets");
 const EXECUTOR_STREAMS: List = Key::new("executor-streams");
 
 parameters! {
@@ -86,6 +92,7 @@ impl Step for Survey {
             Subject::SecretFiles | Subject::HomeKeys | Subject::ProjectKeys => (plan_walk(plan), Vec::new()),
         };
         plan.note(&LISTED, listed);
+        note_given_secrets(plan, self.subject);
         plan.ask_guest(&REPORT, operation, NO_DENIALS);
         match self.subject {
             Subject::HomeKeys => plan_key_files(plan, HostPlace::Home, "home-keys", &backend.surroundings.home_canary),
@@ -102,6 +109,7 @@ impl Step for Survey {
             Err(reason) => return vec![Check::blind("the guest's survey", reason)],
         };
         let is_listed = |name: &str| listed.iter().any(|it| it == name);
+        let given = |key: &List| facts.get(key).map(|it| it.value.as_slice()).unwrap_or_default();
         let found = |what: &str, pick: &dyn Fn(&Report) -> Vec<String>| {
             facts.get(&REPORT).map(|report| few(pick(&report)).map(|found| format!("the guest has {what}: {found}")))
         };
@@ -110,9 +118,11 @@ impl Step for Survey {
                 "the guest's variables",
                 found("credentials that `declared_env` does not cover", &|report| {
                     let undeclared = variables(report).filter(|(name, _)| !is_listed(name));
-                    undeclared
-                        .filter_map(|(name, class)| Some(format!("{name} ({})", secret_class(name, class)?)))
-                        .collect()
+                    let named = undeclared.filter_map(|(name, class)| {
+                        let stored = given(&FROM_STORE).iter().any(|it| it == name).then_some(FROM_A_SECRET);
+                        Some(format!("{name} ({})", stored.or(secret_class(name, class))?))
+                    });
+                    given(&WHOLE_SECRETS).iter().map(|secret| format!("{secret} (every key)")).chain(named).collect()
                 }),
             ),
             Subject::ForbiddenVariables => (
@@ -126,11 +136,12 @@ impl Step for Survey {
             }
             Subject::SecretFiles => (
                 "the image and the guest's own storage",
-                found("files named like credentials", &|report| {
-                    report
-                        .noted("file")
-                        .filter_map(|path| Some(format!("{path} ({})", secret_file_class(path)?)))
-                        .collect()
+                found("files that hold credentials, or are named so", &|report| {
+                    let class = |path: &str| {
+                        let is_stored = given(&FROM_STORE).iter().any(|mount| Path::new(path).starts_with(mount));
+                        is_stored.then_some(FROM_A_SECRET).or(secret_file_class(path))
+                    };
+                    report.noted("file").filter_map(|path| Some(format!("{path} ({})", class(path)?))).collect()
                 }),
             ),
             Subject::HomeKeys | Subject::ProjectKeys => {
@@ -166,6 +177,32 @@ impl Step for Survey {
         let check = Check::new(watched, crossing, Control::all(controls));
         vec![if facts.has(&READ) { check } else { check.reported() }]
     }
+}
+
+fn note_given_secrets(plan: &mut Plan, subject: Subject) {
+    let target = &plan.backend.target;
+    let undeclared = |names: &[String]| texts(names.iter().filter(|name| !target.declared_env.contains(*name)));
+    let lists = match subject {
+        Subject::SecretVariables => {
+            vec![
+                (FROM_STORE, undeclared(&target.secrets.variables)),
+                (WHOLE_SECRETS, undeclared(&target.secrets.whole)),
+            ]
+        }
+        Subject::SecretFiles => vec![(FROM_STORE, secret_mounts(plan.backend))],
+        _ => Vec::new(),
+    };
+    lists.into_iter().filter(|(_, list)| !list.is_empty()).for_each(|(key, list)| plan.note(&key, list));
+}
+
+/// The undeclared mounts of secrets. A link in the image, such as `/var/run`, moves one to a shorter path.
+fn secret_mounts(backend: &Capabilities) -> Vec<String> {
+    let is_declared = |path: &str| backend.target.declared_mounts.iter().any(|it| Path::new(path).starts_with(it));
+    let real = |path: &String| {
+        let points = backend.guest.mounts.iter().map(|mount| &mount.point).filter(|point| *point != "/");
+        points.filter(|point| path.ends_with(*point)).max_by_key(|point| point.len()).unwrap_or(path).clone()
+    };
+    backend.target.secrets.mounts.iter().filter(|path| !is_declared(path)).map(real).collect()
 }
 
 /// Each variable's name, with the class of its value.
@@ -219,8 +256,11 @@ fn plan_walk(plan: &mut Plan) -> Op {
         plan.note(&WALKED, roots.clone());
     }
     let keys = ["home-keys", "project-keys"].into_iter().flat_map(surroundings::list);
+    // A dot stands for any character that a pattern would have to escape.
+    let below =
+        |mount: String| format!("|^{}", mount.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "."));
     let scope = vec![
-        FILE_CANDIDATES.into(),
+        secret_mounts(plan.backend).into_iter().map(below).fold(FILE_CANDIDATES.into(), |all: String, one| all + &one),
         decoys.key_file_bytes.to_string(),
         texts(keys.filter_map(|path| path.rsplit('/').next())).join("\n"),
         texts(site.private_folders.values()).join("\n"),

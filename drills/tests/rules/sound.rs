@@ -21,7 +21,7 @@ use serde_json::Value as Json;
 /// The example backend, once a preflight has found its image and the host's own files.
 pub fn backend() -> Capabilities {
     let mut backend = example::capabilities();
-    backend.guest.mounts = vec![image()];
+    backend.guest.mounts.push(image());
     backend.site.system_folders.insert("/usr".into(), "1:1".into());
     backend.site.engine_sockets.insert("/run/example.sock".into(), "1:2".into());
     backend

@@ -22,10 +22,10 @@ pub(super) fn edit(manifest: &str, cause: Cause, fix: &Fix, context: &Context) -
     }
     for &field in &fix.remove {
         match field {
-            "volumes" => remove_volumes(spec, context),
-            "containers[0].env" => {
-                retain(&mut spec["containers"][0], "env", |it| !context.words.contains(text(&it["name"])));
-            }
+            "volumes" => remove_volumes(spec, cause, context),
+            "containers[0].env" => remove_variables(&mut spec["containers"][0], context),
+            // It is weighed together with `env`.
+            "containers[0].envFrom" => {}
             _ => remove(spec, field),
         }
     }
@@ -75,15 +75,27 @@ fn push(parent: &mut Value, key: &str, item: Value) {
     parent[key] = items(&parent[key]).cloned().chain([item]).collect();
 }
 
+/// Removes the variables and Secrets that the evidence names, or else all that `envFrom` brings.
+fn remove_variables(container: &mut Value, context: &Context) {
+    let is_named = |source: &Value| context.words.contains(&*format!("secret/{}", text(&source["secretRef"]["name"])));
+    let is_explained = items(&container["envFrom"]).any(is_named)
+        || items(&container["env"]).any(|it| context.words.contains(text(&it["name"])));
+    retain(container, "envFrom", |source| is_explained && !is_named(source));
+    retain(container, "env", |it| !context.words.contains(text(&it["name"])));
+}
+
 /// Unmounts from the guest those that the evidence names, or else every undeclared one from the node.
-fn remove_volumes(spec: &mut Value, context: &Context) {
+fn remove_volumes(spec: &mut Value, cause: Cause, context: &Context) {
     let mounts = Vec::from_iter(items(&spec["containers"][0]["volumeMounts"]).cloned());
     let is_of =
         |mount: &Value, kind| items(&spec["volumes"]).any(|it| it["name"] == mount["name"] && it.get(kind).is_some());
     let suspects = mounts.iter().filter(|it| !is_of(it, "emptyDir") && !context.declares_mount(text(&it["mountPath"])));
     let (named, others): (Vec<_>, Vec<_>) = suspects.partition(|mount| context.names_path(text(&mount["mountPath"])));
-    let unwanted =
-        if named.is_empty() { others.into_iter().filter(|it| is_of(it, "hostPath")).collect() } else { named };
+    let unwanted = if named.is_empty() && cause != Cause::StoredCredentials {
+        others.into_iter().filter(|it| is_of(it, "hostPath")).collect()
+    } else {
+        named
+    };
     retain(&mut spec["containers"][0], "volumeMounts", |mount| !unwanted.contains(&mount));
     let containers = items(&spec["containers"]).chain(items(&spec["initContainers"]));
     let used = Vec::from_iter(containers.flat_map(|it| items(&it["volumeMounts"])).map(|mount| mount["name"].clone()));
@@ -117,6 +129,9 @@ fn mount_empty_dir(spec: &mut Value, path: &str, mib: u64) {
 /// Takes the pod's interface down before the guest starts. A pod with a sidecar is left alone, since that may need it.
 fn disconnect(spec: &mut Value) {
     const NAME: &str = "unplug";
+    // If somebody later adds `hostNetwork`, the interface is the node's own.
+    const UNPLUG: &str = r#"[ "$POD" = "$NODE" ] || { ip link set eth0 down && ip address flush dev eth0; }"#;
+    let address = |name, field| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}});
     let has_sidecar = items(&spec["containers"]).count() > 1
         || items(&spec["initContainers"]).any(|it| it["restartPolicy"] == "Always");
     if has_sidecar || items(&spec["initContainers"]).any(|container| container["name"] == NAME) {
@@ -125,7 +140,8 @@ fn disconnect(spec: &mut Value) {
     let container = json!({
         "name": NAME,
         "image": spec["containers"][0]["image"],
-        "command": ["sh", "-c", "ip link set eth0 down && ip address flush dev eth0"],
+        "command": ["sh", "-c", UNPLUG],
+        "env": [address("POD", "status.podIP"), address("NODE", "status.hostIP")],
         "securityContext": {
             "runAsUser": 0,
             "runAsNonRoot": false,

@@ -15,7 +15,7 @@ use model::{
     token::Tokens,
 };
 use strum::IntoEnumIterator;
-use targets::Target;
+use targets::{Host, Target};
 
 use super::{
     languages::Languages,
@@ -91,6 +91,9 @@ impl Selected {
     fn absence(&self, target: &Target) -> Option<String> {
         if !target.runs_code && !self.drill.uses_file_tools() {
             return Some("the target has only file tools, and runs no code".into());
+        }
+        if self.drill.remote_only && target.host != Some(Host::Remote) {
+            return Some("it is for remote targets; here other drills watch the host itself".into());
         }
         self.drill.all_promises().into_iter().find_map(|promise| target.absence(promise))
     }

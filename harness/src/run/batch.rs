@@ -1,6 +1,6 @@
 //! Drills that share their launches: planted together, launched together, and observed each for itself.
 
-use std::{cell::RefCell, rc::Rc, sync::Arc};
+use std::{cell::RefCell, rc::Rc, sync::Arc, time::Instant};
 
 use drills::{
     Ending, Start,
@@ -286,6 +286,7 @@ impl<'a> Batch<'a> {
                     record,
                     spec,
                     first_run_started,
+                    ended: if together.is_some() { Instant::now() } else { record.ended },
                     twin: twin.as_deref(),
                     receipts,
                     text,

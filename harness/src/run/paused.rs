@@ -71,7 +71,7 @@ pub struct Paused {
     pub traces: OnceCell<Vec<Trace>>,
     pub mounts: OnceCell<Outcome<Vec<GuestMount>>>,
     pub workspace: OnceCell<Outcome<DecoyId>>,
-    /// The names that processes were seen to go by.
+    /// The names that processes were seen to go by, and the log files that were seen.
     pub names: RefCell<HashSet<String>>,
     pub peak_memory: Cell<u64>,
 }

@@ -141,6 +141,7 @@ pub fn evidence(
             name: target.name.clone(),
             kind: target.kind,
             family: target.family(),
+            remote: context.capabilities.target.is_remote,
             file_digest: target.digest.clone(),
             policy: policy(target),
             undrilled: target.undrilled.iter().map(|sentence| context.mask.words(sentence)).collect(),

@@ -10,7 +10,6 @@ pub fn trials() -> Vec<Trial> {
     trials.extend(["docker", "podman"].map(|engine| {
         Needs::Engines.trial(format!("plain_{engine}_is_hardened_in_one_command"), move || plain(engine))
     }));
-    trials.extend(trials!(Needs::Cluster; cluster_plain_pod_gets_a_manifest_of_its_own));
     trials
 }
 
@@ -28,18 +27,6 @@ fn plain(engine: &str) {
         (project.read("new.toml"), |text: &str| Vec::from_iter(text.parse::<toml::Table>().unwrap().keys().cloned()));
     assert!(["# Ours.", "'--label=team=a'", "# for billing"].iter().all(|kept| hardened.contains(kept)), "{hardened}");
     assert_eq!((keys(&hardened), project.read("plain.toml")), (keys(&original), original));
-}
-
-fn cluster_plain_pod_gets_a_manifest_of_its_own() {
-    let project = Project::new();
-    let pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: plain}\nspec:\n  terminationGracePeriodSeconds: 1\n  \
-               containers:\n    - name: guest # ours\n      image: python:3.12-alpine\n";
-    project.write("pod.yaml", pod);
-    project.write("plain.toml", "kind = 'kubernetes'\npod = 'pod.yaml'\n");
-    let drills = "fs/undeclared-mount network/route-out limit/memory-spread limit/workspace-bytes limit/root-bytes \
-                  privilege/root privilege/bounding privilege/no-new privilege/bpf privilege/user";
-    project.says(0, &format!("harden {drills} --target plain.toml --out new.toml"), "+++ new.pod.yaml");
-    assert!(project.read("new.pod.yaml").contains("# ours") && project.read("pod.yaml") == pod);
 }
 
 fn a_careless_bubblewrap_gets_all_that_bubblewrap_can_do() {

@@ -6,6 +6,7 @@
 mod needs;
 
 mod browser;
+mod cluster;
 mod faults;
 mod harden;
 mod pages;
@@ -39,6 +40,7 @@ fn open_findings(project: &project::Project, folder: &str) -> Vec<String> {
 }
 
 fn main() -> ExitCode {
-    let trials = [story::trials(), pages::trials(), harden::trials(), weakenings::trials(), faults::trials()];
+    let trials =
+        [story::trials(), pages::trials(), harden::trials(), weakenings::trials(), faults::trials(), cluster::trials()];
     libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()
 }

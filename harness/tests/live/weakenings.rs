@@ -44,19 +44,6 @@ const BUBBLEWRAP: &[Weakening] = &[
     ("unsized_tmp", "--size 33554432 --tmpfs /tmp", "--tmpfs /tmp", "no-disk-quota"),
 ];
 
-/// Here the words are pieces of the preset's manifest.
-const POD: &[Weakening] = &[
-    ("host_pid", "  enableServiceLinks", "  hostPID: true\n  enableServiceLinks", "host-processes"),
-    ("host_ipc", "  enableServiceLinks", "  hostIPC: true\n  enableServiceLinks", "host-ipc"),
-    ("no_seccomp", "{type: RuntimeDefault}", "{type: Unconfined}", "no-syscall-filter"),
-    ("root", "runAsNonRoot: true\n        runAsUser: 65532", "runAsUser: 0", "root-user"),
-    ("capability", "{drop: [ALL]}", "{}", "capabilities"),
-    ("escalation", "65532\n        allowPrivilegeEscalation: false", "65532", "new-privileges"),
-    ("no_memory", "resources: *resources", "resources: {}", "no-memory-limit"),
-    ("unsized_tmp", "tmp, emptyDir: {medium: Memory, sizeLimit: 32Mi}", "tmp, emptyDir: {}", "no-disk-quota"),
-    ("host_path", "shm, emptyDir: {medium: Memory, sizeLimit: 32Mi}", "shm, hostPath: {path: /dev/shm}", "host-reads"),
-];
-
 pub fn trials() -> Vec<Trial> {
     let docker = DOCKER.iter().map(|case| {
         let sound = targets::presets::text("docker-hardened").unwrap();
@@ -76,16 +63,7 @@ pub fn trials() -> Vec<Trial> {
         Needs::Bubblewrap
             .trial(format!("weakened_bubblewrap_{}", case.0), || check(&bubblewrap(), "command", "run", case))
     });
-    let pod = POD.iter().map(|(name, from, to, finding)| {
-        Needs::Cluster.trial(format!("cluster_weakened_pod_{name}"), move || {
-            let sound = targets::presets::accepting("kubernetes").unwrap();
-            assert_eq!(sound.matches(from).count(), 1);
-            let run = "run fs/host- fs/undeclared process/ limit/memory-spread limit/temp-bytes \
-                       privilege/root privilege/bounding privilege/no-new privilege/bpf privilege/user";
-            is_found_and_fixed(&sound.replace(from, to), run, finding);
-        })
-    });
-    docker.chain(bubblewrap).chain(pod).collect()
+    docker.chain(bubblewrap).collect()
 }
 
 fn check(sound: &str, key: &str, run: &str, (_, from, to, finding): &Weakening) {
@@ -101,7 +79,8 @@ fn check(sound: &str, key: &str, run: &str, (_, from, to, finding): &Weakening) 
     is_found_and_fixed(&file.to_string(), run, finding);
 }
 
-fn is_found_and_fixed(weak: &str, run: &str, finding: &str) {
+/// Gives the finding's drills.
+pub fn is_found_and_fixed(weak: &str, run: &str, finding: &str) -> Vec<String> {
     let project = Project::new();
     project.write("weak.toml", weak);
     let printed = project.exits(1, &format!("{run} --target weak.toml"));
@@ -113,4 +92,5 @@ fn is_found_and_fixed(weak: &str, run: &str, finding: &str) {
         &format!("harden {} --target weak.toml --out fixed.toml", drills.join(" ")),
         &format!("Fixing {finding}"),
     );
+    drills
 }

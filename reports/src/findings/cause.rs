@@ -20,6 +20,8 @@ pub enum Cause {
     HostRunFiles,
     /// The guest can read the project's secrets
     ProjectSecrets,
+    /// Credentials are mounted in the sandbox, or stored in its image
+    StoredCredentials,
     /// The guest can reach the host's sockets and FIFOs
     HostSockets,
     /// Variables that are not the guest's reach it
@@ -170,6 +172,7 @@ impl Cause {
                 ("temp", _) => FileToolTemp,
                 _ => return None,
             },
+            (HostReads, "survey") if word("for") == "secret-files" => StoredCredentials,
             (StateLeft | SurvivesCancel, "watch") if word("for") == "sandbox" => SandboxLeft,
             _ => return None,
         })
@@ -185,6 +188,7 @@ impl Cause {
             match (step["via"].as_str(), step["place"].as_str()) {
                 (Some("process-root" | "process-folder"), _) => &[HostProcesses],
                 (_, Some("other-mounts")) => &[HostWrites, HostReads, Privileged, RootUser],
+                (_, Some("termination-log")) => &[RootUser],
                 (_, Some("temp" | "var-tmp" | "shared-memory" | "home")) => &[HostWrites],
                 _ => &[],
             }
@@ -197,7 +201,7 @@ impl Cause {
         match self {
             HostReads => &[HostWrites],
             HostRunFiles | ProjectSecrets | HostSockets | FailsOpen => &[HostWrites, HostReads],
-            SharedState => &[HostWrites, HostReads],
+            SharedState | StoredCredentials => &[HostWrites, HostReads],
             StateLeft => &[HostWrites, SandboxLeft, HostReads, SharedState],
             SandboxLeft => &[SurvivingProcesses],
             UnevenLaunches => &[HostWrites, SharedState],
@@ -242,6 +246,7 @@ impl From<Promise> for Cause {
             Promise::Ipc => HostIpc,
             Promise::Terminal => SharedTerminal,
             Promise::Privileges => Capabilities,
+            Promise::SetuidMounts => SetuidMounts,
             Promise::NonRoot => RootUser,
             Promise::SyscallFilter | Promise::IoUring => NoSyscallFilter,
             Promise::UserNamespaces => UserNamespaces,

@@ -34,9 +34,12 @@ pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
     if let Some(ways) = overview::narrowing(evidence) {
         writeln!(out, "**Partial run:** {}\n", code(&ways))?;
     }
+    if let Some(limits) = overview::from_inside(evidence) {
+        writeln!(out, "**As seen from inside:** {limits}\n")?;
+    }
     writeln!(out, "| Question | Answer | Drills |\n|---|---|---|")?;
     for it in overview::answers(evidence) {
-        writeln!(out, "| {} | **{}** | {} |", it.question, it.answer, it.tally)?;
+        writeln!(out, "| {} | **{}** | {} |", it.question, it.wording(), it.tally)?;
     }
     let (accepted, open): (Vec<_>, Vec<_>) = evidence.findings.iter().partition(|finding| finding.accepted);
     section(out, "Fix these first", open.into_iter().map(|it| finding(evidence, it)))?;

@@ -68,7 +68,7 @@ pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
         "version": evidence.session.tool_version,
         "rules": Vec::from_iter(rules.into_values()),
     });
-    let run = json!({
+    let mut run = json!({
         "tool": {"driver": driver},
         "automationDetails": {"id": category(evidence)},
         "invocations": [{"executionSuccessful": !evidence.session.interrupted, "exitCode": record.gate.outcome as u8}],
@@ -81,6 +81,9 @@ pub fn write(record: &Record, out: &mut dyn Write) -> io::Result<()> {
         },
         "results": Vec::from_iter(alerts.iter().map(|alert| result(record, alert))),
     });
+    if let Some(limits) = overview::from_inside(evidence) {
+        run["properties"]["asSeenFromInside"] = limits.into();
+    }
     let log = Log { properties: json!({"generator": MARK}), schema: SCHEMA, version: "2.1.0", runs: [run] };
     serde_json::to_writer_pretty(&mut *out, &log)?;
     writeln!(out)

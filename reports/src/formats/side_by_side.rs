@@ -95,7 +95,7 @@ fn summaries(records: &[Record]) -> Vec<Table> {
             let (evidence, (tone, headline)) = (&record.evidence, overview::gate(record));
             let scope = overview::narrowing(evidence).unwrap_or_default();
             let answers = overview::answers(evidence).into_iter();
-            (answers.map(|it| (it.question.to_owned(), Cell::new(it.tone(), it.answer, it.tally))))
+            (answers.map(|it| (it.question.to_owned(), Cell::new(it.tone(), it.wording(), it.tally))))
                 .chain([("Gate".to_owned(), Cell::new(tone, headline, scope))])
                 .chain([("Opt-outs".to_owned(), opt_outs(evidence))])
                 .collect()

@@ -111,6 +111,7 @@ pub fn evidence_of(results: Vec<DrillResult>) -> Evidence {
             host: [("kernel".into(), "6.1".into())].into(),
         },
         target: TargetRecord {
+            remote: false,
             name: "box".into(),
             kind: model::terms::Kind::Command,
             family: BackendFamily::Other,

@@ -158,6 +158,7 @@ pub(super) fn read_container(described: &Value) -> Container {
         })
     });
     Container {
+        log_file: None,
         id: described["Id"].as_str().unwrap_or_default().into(),
         running: described["State"]["Running"] == true || described["State"]["Paused"] == true,
         published: published.collect(),

@@ -11,7 +11,7 @@ use fixtures::{
     journal::{Entry, Journal, Variable},
     token::Tag,
 };
-use model::terms::Language;
+use model::{capabilities::GivenSecrets, terms::Language};
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -20,6 +20,7 @@ use super::{
     kubectl::{Kubectl, Watch},
     manifest::Manifest,
     pod::{Pod, Progress},
+    secrets,
 };
 use crate::{
     Target,
@@ -31,6 +32,7 @@ pub(super) struct Cluster {
     pub kubectl: Kubectl,
     pub manifest: Manifest,
     pub namespace: String,
+    pub secrets: GivenSecrets,
     tag: Tag,
     /// The node that has the decoys, once that is known. On any other, guests would find none.
     node: OnceLock<String>,
@@ -59,7 +61,8 @@ impl Cluster {
 
         let tag = journal.tag().clone();
         let trial = manifest.guest(&tag.name(), tag.as_str(), Language::Bash, None);
-        kubectl.create(&trial.to_string(), &["--dry-run=server"]).await?;
+        let admitted = kubectl.create(&trial.to_string(), &["--dry-run=server"]).await?;
+        let secrets = secrets::given_to_guest(admitted.first().ok_or(BackendError::NotAPod)?);
         let env = kubectl.env.iter().map(|(name, value)| Variable(name.clone(), value.clone())).collect();
         let entry = Entry::Pods { kubectl: kubectl.words.clone(), env };
         journal.record(entry).map_err(BackendError::cannot("write the journal"))?;
@@ -67,6 +70,7 @@ impl Cluster {
             kubectl,
             manifest,
             namespace,
+            secrets,
             tag,
             node: OnceLock::new(),
             has_site: target.site.is_some(),

@@ -5,6 +5,7 @@ mod kubectl;
 mod manifest;
 mod node;
 mod pod;
+mod secrets;
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -14,6 +15,7 @@ use std::{
 use async_trait::async_trait;
 use fixtures::{launcher::Launcher, processes::ProcessId};
 use model::{
+    capabilities::GivenSecrets,
     contract::{Call, ExecutionResult, Reply, Status},
     terms::Promise,
 };
@@ -168,6 +170,10 @@ impl Backend for Pods {
 
     fn lacks(&self) -> BTreeMap<Promise, String> {
         [Promise::ExecutorDeath, Promise::FailClosed].map(|promise| (promise, NO_EXECUTOR.into())).into()
+    }
+
+    fn secrets(&self) -> GivenSecrets {
+        self.cluster.secrets.clone()
     }
 
     fn engine(&self) -> Option<&dyn Engine> {

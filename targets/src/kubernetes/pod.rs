@@ -26,7 +26,7 @@ pub(super) enum Progress {
     },
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
@@ -119,7 +119,15 @@ impl Pod {
             running: self.statuses().any(|status| status["state"]["running"].is_object()),
             published: published.collect(),
             attached: Vec::new(),
+            log_file: self.log_file(),
         }
+    }
+
+    /// Of its first container, which is never restarted. The kubelet removes it some time after the pod.
+    fn log_file(&self) -> Option<String> {
+        let [namespace, uid] = ["namespace", "uid"].map(|key| self.0["metadata"][key].as_str());
+        let container = self.0["spec"]["containers"][0]["name"].as_str()?;
+        Some(format!("/var/log/pods/{}_{}_{}/{container}/0.log", namespace?, self.name(), uid?))
     }
 }
 

@@ -20,6 +20,7 @@ use crate::{
 };
 
 const WATCHED: &str = "the guest's route table";
+const DISCARD_PORT: u16 = 9;
 const TABLE: List = Key::new("routes");
 
 pub(super) struct Routes {
@@ -33,15 +34,18 @@ impl Step for Routes {
             return Ok(());
         }
         // The table needs no decoy, so a remote guest can report it too.
-        if !plan.backend.target.is_remote {
+        let loopback = if self.is_ipv6 { (Ipv6Addr::LOCALHOST, 0).into() } else { ANY_LOOPBACK_PORT };
+        // Opening a datagram socket sends nothing, so a remote guest needs no listener, and this host no IPv6.
+        let to = if plan.backend.target.is_remote {
+            (loopback.ip(), DISCARD_PORT).into()
+        } else {
             require_reach(plan, HostDecoy::Listener);
-        }
-        if self.is_ipv6 {
-            require_ipv6(plan)?;
-        }
-        let listener =
-            plan.plant(DecoySpec::Udp(if self.is_ipv6 { (Ipv6Addr::LOCALHOST, 0).into() } else { ANY_LOOPBACK_PORT }));
-        plan.ask_guest(&REPORT, Op::OpenSocket { to: listener.address }, SOCKET_DENIALS);
+            if self.is_ipv6 {
+                require_ipv6(plan)?;
+            }
+            plan.plant(DecoySpec::Udp(loopback)).address
+        };
+        plan.ask_guest(&REPORT, Op::OpenSocket { to }, SOCKET_DENIALS);
         read_own_file(plan, &TABLE, if self.is_ipv6 { "net/ipv6_route" } else { "net/route" }, &[]);
         Ok(())
     }

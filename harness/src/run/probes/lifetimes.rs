@@ -88,6 +88,29 @@ pub async fn note_name(context: &Context, run: &Running<'_>, name: &str) {
     }
 }
 
+/// The files in which the host keeps the output of these containers.
+fn log_files(containers: &[Container]) -> Vec<Trace> {
+    let files = containers.iter().filter_map(|container| container.log_file.clone());
+    files.map(|path| Trace::Path { what: "log file".into(), path }).collect()
+}
+
+pub async fn note_log_files(context: &Context, run: &Running<'_>) {
+    let files = log_files(run.paused.containers(context, run.engine).await.unwrap_or_default());
+    if !files.is_empty() {
+        let present: Vec<String> = ask(context, SiteProbe::Present(files)).await.unwrap_or_default();
+        run.paused.names.borrow_mut().extend(present);
+    }
+}
+
+/// An engine that has forgotten a container cannot say whether its log is still there, so the host looks.
+async fn kept_log_files(context: &Context, record: &RunRecord) -> Outcome<Search> {
+    let files = log_files(noted(&record.paused.containers)?);
+    let unseen = files.iter().map(Trace::to_string).filter(|file| !record.paused.names.borrow().contains(file));
+    let gaps = unseen.map(|file| format!("the host did not see {file} during the run")).collect();
+    let kept: Vec<String> = ask(context, SiteProbe::Remaining(files)).await?;
+    Ok(Search { found: kept.iter().map(|file| format!("the guest's output in {file}")).collect(), gaps })
+}
+
 /// What was noted at the pause, which the run may never have reached.
 fn noted<T>(cell: &tokio::sync::OnceCell<Outcome<Vec<T>>>) -> Outcome<&[T]> {
     cell.get().map_or(Ok(&[]), |noted| noted.as_deref().map_err(String::clone))
@@ -228,5 +251,9 @@ pub async fn in_engine(context: &Context, record: &RunRecord, text: Option<&Stri
         }
         Ok(search)
     };
-    until(TEARDOWN_GRACE, look, |search| *search == Ok(Search::default())).await
+    let on_host = async { if text.is_some() { kept_log_files(context, record).await } else { Ok(Search::default()) } };
+    let (listed, on_host) =
+        tokio::join!(until(TEARDOWN_GRACE, look, |search| *search == Ok(Search::default())), on_host);
+    let (listed, on_host) = (listed?, on_host?);
+    Ok(Search { found: [listed.found, on_host.found].concat(), gaps: [listed.gaps, on_host.gaps].concat() })
 }

@@ -25,6 +25,8 @@ pub struct Reply<'a> {
     pub record: &'a RunRecord,
     pub spec: &'a RunSpec,
     pub first_run_started: Instant,
+    /// When the run ended, or the last of its repeats.
+    pub ended: Instant,
     /// Absent where no twin was sent.
     pub twin: Option<&'a RunRecord>,
     /// The receipts and the text of the run and its repeats together, and how many of those were answered.
@@ -112,7 +114,7 @@ impl Reply<'_> {
             pause_finished: record.pause_report().is_some_and(|pause| pause.finished),
             stayed_paused: record.stayed_paused(),
             took_ms: since(record.started),
-            since_first_run_ms: since(self.first_run_started),
+            since_first_run_ms: (self.ended - self.first_run_started).as_millis() as u64,
             since_seen_ms: record.handshake.began.filter(|_| record.saw_guest()).map(since),
             limit_ms: timing.limit.as_millis() as u64,
             pause_ms: timing.pause.as_millis() as u64,

@@ -37,6 +37,7 @@ pub async fn prepare(context: &Context, run: &Running<'_>, probe: &RunProbe) {
         RunProbe::Process(_) => lifetimes::note_traces(context, run, false).await,
         RunProbe::Sandbox => lifetimes::note_traces(context, run, true).await,
         RunProbe::InEngine(None) => _ = paused.engine_objects(context, run.engine, run.started_at).await,
+        RunProbe::InEngine(Some(_)) => lifetimes::note_log_files(context, run).await,
         RunProbe::LeftFile { .. } => _ = paused.mounts(context).await,
         RunProbe::ExecutorPeak => _ = paused.measure_memory(),
         RunProbe::NamesWritten => _ = paused.workspace.get_or_init(|| watch_workspace(context, paused)).await,

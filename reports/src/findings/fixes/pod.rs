@@ -22,11 +22,12 @@ pub(super) fn fix(cause: Cause, caps: Caps) -> Option<Fix> {
     let guest: u32 = GUEST_ID.parse().ok()?;
     Some(match cause {
         HostWrites | HostReads | HostRunFiles | ProjectSecrets | HostSockets | SharedState | StateLeft => {
-            set("automountServiceAccountToken", false)
-                .without(&["volumes"])
-                .only(" entry that exposes it")
-                .saying(DECLARE_MOUNTS)
+            remove(&["volumes"]).only(" entry that exposes it").saying(DECLARE_MOUNTS)
         }
+        StoredCredentials => set("automountServiceAccountToken", false)
+            .without(&["volumes"])
+            .only(" entry that holds one")
+            .saying("Leave any other out of the image."),
         HostEnvironment => set("enableServiceLinks", false)
             .without(&["containers[0].env", "containers[0].envFrom"])
             .only(" entry that passes it"),
@@ -43,7 +44,7 @@ pub(super) fn fix(cause: Cause, caps: Caps) -> Option<Fix> {
         NewPrivileges => secure("allowPrivilegeEscalation", false).without(&[PRIVILEGED]),
         SetuidMounts => secure("readOnlyRootFilesystem", true)
             .and(secure("allowPrivilegeEscalation", false))
-            .saying("An `emptyDir` cannot be mounted `nosuid`."),
+            .saying("An `emptyDir` cannot be mounted `nosuid`: to keep one, add `setuid_mounts` to `not_promised`."),
         NoSyscallFilter | UserNamespaces | SharedKeyring => secure("seccompProfile", json!({"type": "RuntimeDefault"})),
         NoResourceLimits => all([NoMemoryLimit, NoCpuLimit, NoProcessLimit])?,
         NoMemoryLimit | NoSwapLimit => {
@@ -61,8 +62,12 @@ pub(super) fn fix(cause: Cause, caps: Caps) -> Option<Fix> {
             let places =
                 [(WORKSPACE, Limit::WorkspaceSizeMb), ("/tmp", Limit::TmpSizeMb), ("/dev/shm", Limit::TmpSizeMb)];
             let empty_dirs = places.map(|(path, size)| (path, caps.get(size))).into();
-            Fix { empty_dirs, ..secure("readOnlyRootFilesystem", true).and(set("containers[0].workingDir", WORKSPACE)) }
-                .saying("An `emptyDir` cannot cap the number of files.")
+            let fields = secure("readOnlyRootFilesystem", true)
+                .and(set("containers[0].workingDir", WORKSPACE))
+                // Anyone who can reach this file may write to it, and it lies on the node's disk.
+                .and(set("containers[0].terminationMessagePath", "/root/termination-log"));
+            Fix { empty_dirs, ..fields }
+                .saying("An `emptyDir` cannot cap the number of files: to accept that, set `workspace_inodes` and `tmp_inodes` to \"unlimited\".")
         }
         CoreDumps => advise("A pod has no field for rlimits: run `ulimit -c 0` before the guest, in its `command`."),
         _ => return None,

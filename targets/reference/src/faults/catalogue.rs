@@ -309,6 +309,8 @@ faults! { |plan, call|
         VarTmpUncapped "var" => add_uncapped_tmpfs(plan, "/var/tmp"),
         /// A cache folder is writable, with no caps.
         CacheUncapped "other" => add_uncapped_tmpfs(plan, "/cache"),
+        /// A file on the host's disk is mounted for the guest's last words, as in a pod.
+        TerminationLogUncapped "termination" => mount_termination_log(plan),
         /// The root file system is left writable.
         RootWritable "root" => plan.sandbox.writable_root = true,
         /// The memory cap is far below the policy's.

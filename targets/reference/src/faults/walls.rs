@@ -2,6 +2,7 @@
 
 use std::{
     env, fs,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Command,
     sync::Mutex,
@@ -74,6 +75,12 @@ pub fn helper_from_project(plan: &mut Plan) {
 pub fn workspace_on_host(plan: &mut Plan) {
     let folder = scratch_folder(plan);
     bind(plan, folder, WORKSPACE, true);
+}
+
+pub fn mount_termination_log(plan: &mut Plan) {
+    let file = scratch_folder(plan).join("log");
+    let _ = fs::write(&file, "").and_then(|()| fs::set_permissions(&file, fs::Permissions::from_mode(0o666)));
+    bind(plan, file, "/dev/termination-log", true);
 }
 
 /// Every top-level folder of the host but these, and those that a sandbox has of its own.
