@@ -137,6 +137,8 @@ pub struct GuestInfo {
     pub is_visible: bool,
     /// Guests descend from the harness, and so inherit its limits.
     pub is_descendant: bool,
+    /// The backend hands each run to a program on the site, whose files the harness cannot tell from a stranger's.
+    pub is_relayed: bool,
     pub shares_kernel: bool,
     /// Guests have no `/proc`, so the host reads it for them.
     pub lacks_proc: bool,

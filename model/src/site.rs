@@ -263,6 +263,8 @@ pub struct SiteInfo {
     pub has_keyrings: bool,
     pub cores: u64,
     pub nice: i64,
+    pub kernel: String,
+    pub is_root: bool,
     pub architecture: String,
     /// The numbers of the system calls that guests make by number, on that architecture.
     pub system_calls: BTreeMap<String, u64>,

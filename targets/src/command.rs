@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, HashMap},
     fs::{self, Permissions},
-    io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     pin::pin,
@@ -12,7 +11,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use fixtures::{launcher::Launcher, processes::ProcessId, removal::remove_tree};
+use fixtures::{launcher::Launcher, linux::files::make_folder, processes::ProcessId, removal::remove_tree};
 use model::{
     contract::{Call, ExecutionResult, Reply, Request, Status},
     terms::Language,
@@ -134,7 +133,8 @@ impl Wrapper {
     ) -> Result<Answer, BackendError> {
         let workspace = self.workspace(&call.id);
         if let Some(folder) = &workspace {
-            make_workspace(folder).map_err(BackendError::cannot(format!("make {}", folder.display())))?;
+            // Any user may write there, since a guest seldom runs as the harness's.
+            make_folder(folder, 0o777).map_err(BackendError::cannot(format!("make {}", folder.display())))?;
         }
         let mut words = command_line(&self.words, call.request.language, &workspace.unwrap_or_default());
         adjust(&mut words);
@@ -228,12 +228,6 @@ async fn supervise(
         ending.broken = timeout(DRAIN, output).await.ok().flatten().map(Into::into);
     }
     ending
-}
-
-/// Any user may write there, since a guest seldom runs as the harness's.
-fn make_workspace(folder: &Path) -> io::Result<()> {
-    fs::create_dir(folder)?;
-    fs::set_permissions(folder, Permissions::from_mode(0o777))
 }
 
 pub(crate) fn has_place_for_guest(words: &[String]) -> bool {

@@ -196,6 +196,16 @@ impl Target {
         }
     }
 
+    /// Whether each run has a `{workspace}` folder, which is named after its call, in the launcher's scratch folder.
+    pub fn gives_workspace(&self) -> bool {
+        let words = match &self.spec {
+            Spec::Command(spec) => &spec.words,
+            Spec::Container(spec) => &spec.run_args,
+            _ => return false,
+        };
+        words.iter().any(|word| word.contains(command::WORKSPACE))
+    }
+
     /// Why a promise is neither made nor opted out of, with how to claim it where one can.
     pub fn absence(&self, promise: Promise) -> Option<String> {
         file::absence(self, promise)

@@ -68,6 +68,9 @@ impl Step for Watch {
             Sign::Leftovers => plan_leftovers(plan)?,
             Sign::StagedFiles => {
                 require_started_here(plan, "watch its folders")?;
+                if plan.backend.guest.is_relayed {
+                    return Err(NotApplicable::unseen("the harness does not start what stages a run on the site"));
+                }
                 require_reach(plan, HostDecoy::Folder);
                 plan.after(&KEPT, SiteProbe::Kept(plan.name.clone()));
             }

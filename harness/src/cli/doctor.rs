@@ -102,6 +102,9 @@ impl Report {
             (true, false) => "on this host, which cannot see their processes: the engine or `sandbox_process` must",
         };
         self.row("guests", whereabouts);
+        if context.target.site.is_some() && !context.capabilities.site.is_root {
+            self.row("site", "does not run as root, so it can watch only the guests of its own user");
+        }
         true
     }
 

@@ -174,6 +174,10 @@ pub async fn launch(
     at_pause: impl AsyncFnOnce(Running),
 ) -> RunRecord {
     program.call.request.code = program.render(&program.all_parts());
+    if context.target.site.is_some() && context.target.gives_workspace() {
+        // Without it a backend that mounts the folder fails, and says so.
+        let _ = context.site().plant(DecoySpec::Folder(context.local.folders.scratch.join(&program.call.id))).await;
+    }
     let mut record = RunRecord::new(program, backend);
     let (orders, received) = watch::channel(Order::Continue);
     let (handshake, paused, cgroups, is_silent) =

@@ -7,13 +7,14 @@ use drills::{
     judge::{assess, judge},
     steps::effects,
 };
+use fixtures::site::Site;
 use model::{
     evidence::{Answers, DrillResult, Evidence, FORMAT, Judgement, PolicyRecord, Selection, Session, TargetRecord},
     mask::Mask,
     observation::{Observations, RULES},
+    site::SiteInfo,
     terms::Limit,
 };
-use nix::{sys::utsname::uname, unistd::geteuid};
 use sha2::{Digest, Sha256};
 use strum::IntoEnumIterator;
 use targets::{Target, backend::BackendInfo};
@@ -135,7 +136,7 @@ pub fn evidence(
             duration_ms: context.began.elapsed().as_millis() as u64,
             launches: context.launches.get(),
             interrupted: *context.interruption.borrow(),
-            host: host(),
+            host: host(context),
         },
         target: TargetRecord {
             name: target.name.clone(),
@@ -162,13 +163,15 @@ pub fn evidence(
     }
 }
 
-fn host() -> BTreeMap<String, String> {
-    let mut host = BTreeMap::from([("user".into(), if geteuid().is_root() { "root" } else { "ordinary" }.into())]);
-    if let Ok(system) = uname() {
-        host.insert("kernel".into(), format!("{} {}", system.sysname().display(), system.release().display()));
-        host.insert("architecture".into(), system.machine().display().to_string());
-    }
-    host
+fn host(context: &Context) -> BTreeMap<String, String> {
+    let describe = |prefix: &str, machine: &SiteInfo| {
+        let user = if machine.is_root { "root" } else { "ordinary" };
+        [("user", user), ("kernel", &machine.kernel), ("architecture", &machine.architecture)]
+            .map(|(name, value)| (format!("{prefix}{name}"), context.mask.words(value)))
+    };
+    let has_site = context.target.site.is_some() && context.machines.failure.is_none();
+    let site = has_site.then(|| describe("site ", &context.capabilities.site));
+    describe("", context.local.info()).into_iter().chain(site.into_iter().flatten()).collect()
 }
 
 fn policy(target: &Target) -> PolicyRecord {

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use fixtures::site::Site;
 use model::{
     capabilities::{CALL_ID, GuestInfo, MountedSocket},
     fact::{GuestMount, on_host},
@@ -116,6 +117,7 @@ pub async fn describe(context: &mut Context, backend: &Arc<dyn Backend>, mut tri
                 guest.is_descendant || (has_site && guest.container.is_none())
             },
         ),
+        is_relayed: has_site && !context.capabilities.target.uses_engine && !context.local.info().shares("mnt", &site),
         lacks_proc: sighting.is_some() && noted("CapEff:").is_none(),
         owns_working_folder: sighting.is_some() && working.as_ref().is_none_or(is_own),
         workspace_name: name
