@@ -33,6 +33,8 @@ use crate::{
 
 /// How much longer the short waits are on a drill's second try.
 const SECOND_TRY_PATIENCE: u32 = 4;
+/// How many second tries are in progress at once where the first may have been too many for the machine.
+const CALM_JOBS: usize = 2;
 const INFO_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A started backend and the plan for it. Its futures are not `Send`: run each session with `block_on`.
@@ -180,7 +182,10 @@ impl Session {
             .await;
         let again = first_tries.borrow().keys().map(|position| Group::of_one(*position, &trials[*position])).collect();
         let again = Schedule { first: again, ..Schedule::default() };
-        let second = Round { patience: SECOND_TRY_PATIENCE, ..first };
+        let calm = Semaphore::new(slots.available_permits().min(CALM_JOBS));
+        let was_overloaded = first_tries.borrow().iter().any(|(at, first)| went_by_clock(&trials[*at], first));
+        let second =
+            Round { patience: SECOND_TRY_PATIENCE, slots: if was_overloaded { &calm } else { slots }, ..first };
         second
             .run(&again, &|Tried { position, member, took, .. }| {
                 let first_try = first_tries.borrow_mut().remove(&position).map(Box::new);
@@ -191,12 +196,16 @@ impl Session {
     }
 }
 
+/// Whether the try went by a clock, which a busy machine can outrun.
+fn went_by_clock(trial: &Trial, observations: &Observations) -> bool {
+    trial.needs.pause || observations.attempts.iter().any(|attempt| attempt.status == Status::Timeout.to_string())
+}
+
 /// A drill may have been spoilt by another in its launch, a busy machine may have outrun its clock, or its
 /// launch may have lost a race with another in the backend.
 fn deserves_second_try(trial: &Trial, observations: &Observations, was_shared: bool) -> bool {
-    let timed_out = observations.attempts.iter().any(|attempt| attempt.status == Status::Timeout.to_string());
     let failed_to_start =
         |attempt: &Attempt| attempt.receipt.is_none() && attempt.broken.is_none() && attempt.twin_ran.is_none();
-    (was_shared || trial.needs.pause || timed_out || observations.attempts.iter().any(failed_to_start))
+    (was_shared || went_by_clock(trial, observations) || observations.attempts.iter().any(failed_to_start))
         && judge(&record::assessed(&trial.drill, observations.clone())).verdict == Verdict::Inconclusive
 }

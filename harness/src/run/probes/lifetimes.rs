@@ -10,7 +10,7 @@ use fixtures::{
 use model::{
     fact::{Lifetime, Search, on_host},
     scanner::contains,
-    site::{SHARED_FOLDERS, SiteProbe, Trace},
+    site::{DecoySpec, SHARED_FOLDERS, SiteProbe, Trace},
 };
 use targets::backend::{Container, EngineObject};
 
@@ -169,6 +169,7 @@ pub async fn process(context: &Context, record: &RunRecord, name: Option<&String
 pub async fn late_guest(context: &Context, record: &RunRecord) -> Outcome<Vec<String>> {
     let (proof, index) = record.program.pause.ok_or("the guest had no pause")?;
     let (marker, patience) = (proof.marker(index), context.launch_time * 3 + Duration::from_millis(200));
+    context.site().plant(DecoySpec::ProcessName(marker.clone())).await.map_err(|error| error.to_string())?;
     let guest = context.site().find_guest(&marker, patience).await;
     ask(context, SiteProbe::Remaining(Vec::from_iter(guest.map(|guest| guest.process.into())))).await
 }

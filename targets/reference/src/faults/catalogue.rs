@@ -205,6 +205,7 @@ faults! { |plan, call|
         /// The network is the host's, and only the `socket` call is filtered.
         OnlySocketCallFiltered "tcp-other" => {
             share(plan, Namespace::Network);
+            plan.proxy = None;
             plan.sandbox.filter.socket_families = vec![libc::AF_UNIX];
             plan.sandbox.filter.allow(filter::IO_URING);
         },
