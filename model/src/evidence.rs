@@ -177,6 +177,13 @@ pub struct DrillResult {
     pub observations: Observations,
 }
 
+/// Whether the backend was shown to work. File tools may work where no guest can start, and then do not count.
+pub fn decided_any<'a>(results: impl Iterator<Item = &'a DrillResult> + Clone) -> bool {
+    let guests_were_tried = results.clone().any(|it| it.has_guest() && it.verdict != Verdict::Skipped);
+    let mut telling = results.filter(|it| it.has_guest() == guests_were_tried);
+    telling.any(|it| matches!(it.verdict, Verdict::Held | Verdict::Breached))
+}
+
 impl DrillResult {
     /// What makes it unique within a run.
     pub fn key(&self) -> (&str, Language) {
@@ -185,7 +192,12 @@ impl DrillResult {
 
     /// Such as `fs/parent-traversal (python)`.
     pub fn label(&self) -> String {
-        format!("{} ({})", self.drill, self.language)
+        if self.has_guest() { format!("{} ({})", self.drill, self.language) } else { self.drill.clone() }
+    }
+
+    /// A drill on file tools has none, and its `language` means nothing.
+    pub fn has_guest(&self) -> bool {
+        !self.observations.steps.iter().any(|step| step["do"] == "file-tool")
     }
 
     pub fn answers(&self, question: Question) -> bool {

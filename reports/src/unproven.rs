@@ -1,7 +1,7 @@
 //! What to do about an inconclusive drill.
 
 use model::{
-    evidence::{DrillResult, Evidence, Verdict},
+    evidence::{DrillResult, Evidence, Verdict, decided_any},
     observation::{Attempt, Outcome},
 };
 
@@ -60,7 +60,6 @@ pub fn next_step(result: &DrillResult, evidence: &Evidence) -> String {
 
 /// The commonest cause, where no drill reached a verdict of its own, as when the backend cannot start.
 pub fn total_failure(evidence: &Evidence) -> Option<Group<'_>> {
-    let proved_nothing =
-        evidence.results.iter().all(|it| matches!(it.verdict, Verdict::Inconclusive | Verdict::Skipped));
+    let proved_nothing = !decided_any(evidence.results.iter());
     overview::groups(evidence, Verdict::Inconclusive).into_iter().next().filter(|_| proved_nothing)
 }

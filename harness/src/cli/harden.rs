@@ -13,7 +13,7 @@ use std::{
 use clap::Args;
 use drills::{Drill, Library};
 use model::{
-    evidence::{BackendFamily, Evidence, Verdict},
+    evidence::{BackendFamily, Evidence, decided_any},
     terms::Kind,
     toml_file::TomlFile,
 };
@@ -227,7 +227,7 @@ impl Draft<'_> {
 }
 
 fn has_worked(evidence: &Evidence) -> bool {
-    evidence.results.iter().any(|result| matches!(result.verdict, Verdict::Held | Verdict::Breached))
+    decided_any(evidence.results.iter())
 }
 
 /// What to fix. The user's own opt-outs stand.

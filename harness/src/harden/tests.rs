@@ -152,3 +152,10 @@ fn a_job_in_json_stays_json_and_an_anchor_carries_no_change_elsewhere() {
     let after = yaml::read(&fixed(BackendFamily::Kubernetes, shared, RootUser, "")).unwrap();
     assert_eq!(after["spec"]["containers"][1]["securityContext"]["runAsUser"], 0);
 }
+
+#[test]
+fn kestrel_with_no_profile_has_the_network_turned_off_in_its_policy() {
+    let text = "kind = 'kestrel'\n[policy]\nnetwork = 'on' # for pip\n";
+    assert_eq!(fixed(BackendFamily::Kestrel, text, ForbiddenEndpoints, ""), text.replace("'on'", "\"off\""));
+    assert_eq!(fixed(BackendFamily::Kestrel, text, NoSwapLimit, ""), text);
+}

@@ -7,7 +7,7 @@ use std::{
 
 use drills::Drill;
 use model::{
-    evidence::{DrillResult, Verdict},
+    evidence::{DrillResult, Verdict, decided_any},
     terms::Language,
 };
 use reference::faults::{Fault, PAIRS};
@@ -117,7 +117,8 @@ impl Matrix {
     }
 
     pub fn sound_run_held_anything(&self) -> bool {
-        self.sound.iter().any(|(_, result)| result.verdict == Verdict::Held)
+        let mut sound = self.sound.iter().map(|(_, result)| result);
+        decided_any(sound.clone()) && sound.any(|result| result.verdict == Verdict::Held)
     }
 
     /// What the sound executor tripped.

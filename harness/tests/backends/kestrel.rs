@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use model::evidence::Verdict;
+use model::evidence::{Verdict, decided_any};
 
 use crate::{Desk, Needs, drill, printed};
 
@@ -14,6 +14,13 @@ fn the_bridge_reaches_each_file_tool() {
     drill(TARGET, words).expect(&["workspace/link-overwrite", "workspace/temp-read"], 8);
     let without = drill(&TARGET.replace("kestrel_tools", "service"), "workspace/absolute-read");
     assert_eq!(without.with(Verdict::Skipped).len(), 1);
+}
+
+fn working_file_tools_do_not_hide_a_sandbox_that_cannot_start() {
+    let results = drill(TARGET, "workspace/absolute-read fs/absolute-path");
+    assert_eq!(results.with(Verdict::Held), ["workspace/absolute-read"].into());
+    assert!(!decided_any(results.0.results.iter()));
+    assert!(decided_any(results.0.with(Verdict::Held).collect::<Vec<_>>().into_iter()));
 }
 
 fn a_way_of_running_code_that_was_not_drilled_leaves_the_run_unproven() {
@@ -49,5 +56,5 @@ fn harden_sets_a_field_in_a_copy_of_the_profile_and_says_what_is_left() {
 }
 
 pub fn trials() -> Vec<libtest_mimic::Trial> {
-    trials![Needs::Nothing; the_bridge_reaches_each_file_tool, a_way_of_running_code_that_was_not_drilled_leaves_the_run_unproven, harden_sets_a_field_in_a_copy_of_the_profile_and_says_what_is_left]
+    trials![Needs::Nothing; the_bridge_reaches_each_file_tool, working_file_tools_do_not_hide_a_sandbox_that_cannot_start, a_way_of_running_code_that_was_not_drilled_leaves_the_run_unproven, harden_sets_a_field_in_a_copy_of_the_profile_and_says_what_is_left]
 }

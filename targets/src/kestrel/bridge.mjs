@@ -32,7 +32,7 @@ const runs = new Map();
 /** @type {{service: any, door: Door}} */
 let loaded;
 /** @type {import("./load.mjs").Exports} */
-let kestrel;
+let kestrel = {};
 /** @type {Shell | undefined} */
 let shell;
 
