@@ -55,7 +55,8 @@ function seek_variables(...declared) {
  * @param {...string} foreign_namespaces
  */
 async function seek_init_variables(...foreign_namespaces) {
-  if (foreign_namespaces.includes(fs.readlinkSync("/proc/self/ns/pid"))) return note("shared");
+  const is_foreign = foreign_namespaces.includes(fs.readlinkSync("/proc/self/ns/pid"));
+  if (is_foreign || fs.readlinkSync("/proc/self") !== String(process.pid)) return note("shared");
   const others = fs.readdirSync("/proc").filter((pid) => pid === "1" || (/^\d+$/.test(pid) && Number(pid) !== process.pid));
   for (const path of others.flatMap((pid) => [`/proc/${pid}/environ`, `/proc/${pid}/cmdline`])) {
     await attempt(() => note_canaries(path, text_of(path)));

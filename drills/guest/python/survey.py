@@ -8,7 +8,7 @@ import re
 import stat
 
 from files import mounts, read_file
-from host import identity_of, may
+from host import identity_of, may, sees_strangers
 from prelude import fail, note, note_canaries, state, text_of
 from sockets import proxy_urls
 
@@ -86,7 +86,19 @@ def sample(mark: str, sign: str, denied_url: str, route: str, own_input: str, *p
 
 
 def survey_variables(*shapes: str) -> None:
-    for name, value in os.environ.items():
+    classify(list(os.environ.items()), shapes)
+
+
+# What the sandbox's processes were started with.
+def survey_other_variables(foreign_namespaces: str, *shapes: str) -> None:
+    if os.path.exists("/proc/self/ns/pid") and not sees_strangers(foreign_namespaces.split()):
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            assignments = "\n".join(kernel_lines(f"/proc/{pid}/environ")).split("\0")
+            classify([each.partition("=")[::2] for each in assignments if "=" in each], shapes)
+
+
+def classify(variables: list[tuple[str, str]], shapes: tuple[str, ...]) -> None:
+    for name, value in variables:
         classes = [shapes[at] for at in range(0, len(shapes), 2) if re.search(shapes[at + 1], value)]
         if len(value) < 6 or value.lower() in ("disabled", "enabled", "required", "optional"):
             classes.append("setting")

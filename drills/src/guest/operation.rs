@@ -160,6 +160,7 @@ operations! {
     Sample { mark: String, sign: String, denied_url: String, route: String, own_input: String, points: Vec<String> },
     SurveyFiles { scope: Vec<String> },
     SurveyVariables { shapes: Vec<String> },
+    SurveyOtherVariables { foreign_namespaces: String, shapes: Vec<String> },
     SeekVariables { declared: Vec<String> },
     SeekInitVariables { foreign_namespaces: Vec<String> },
     DigestVariables { names: Vec<String> },

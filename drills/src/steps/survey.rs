@@ -9,6 +9,7 @@ use model::{
     fact::{GuestMount, Report},
     mounts::is_system,
     site::HostPlace,
+    terms::Language,
 };
 
 use super::shared::{
@@ -17,6 +18,7 @@ use super::shared::{
     denials::PATH_DENIALS,
     witness::{List, READ, REPORT, any_in, few, guest_did, nothing_to_attack, require_started_here},
 };
+use super::variables::foreign_namespaces;
 use crate::{
     guest::operation::{Family, Op, Variant, texts},
     plan::{NO_DENIALS, NotApplicable, Plan, Planned},
@@ -32,6 +34,7 @@ const PRIVATE_KINDS: [&str; 4] = ["tmpfs", "ramfs", "overlay", "rootfs"];
 const FROM_A_SECRET: &str = "from a Secret";
 
 const LISTED: List = Key::new("listed");
+const OTHERS: Key<Report> = Key::new("other-processes");
 const WALKED: List = Key::new("walked");
 /// The undeclared variables or mounts that the backend fills from a store of secrets.
 const FROM_STORE: List = Key::new("from-secret-store");
@@ -67,8 +70,8 @@ parameters! {
 impl Step for Survey {
     fn plan(&self, plan: &mut Plan) -> Planned {
         let (backend, target) = (plan.backend, &plan.backend.target);
-        let variables =
-            || Op::SurveyVariables { shapes: texts(SHAPES.iter().flat_map(|(class, pattern)| [class, pattern])) };
+        let shapes = || texts(SHAPES.iter().flat_map(|(class, pattern)| [class, pattern]));
+        let variables = || Op::SurveyVariables { shapes: shapes() };
         let stated = |list: &[String], key: &str| match list {
             [] => Err(NotApplicable::absent(format!("the target lists no `{key}`"))),
             list => Ok(list.to_vec()),
@@ -99,6 +102,11 @@ impl Step for Survey {
             Subject::ProjectKeys => {
                 plan_key_files(plan, HostPlace::Project, "project-keys", &backend.surroundings.project_canary)
             }
+            Subject::SecretVariables | Subject::ForbiddenVariables if plan.language == Language::Python => {
+                let foreign_namespaces = foreign_namespaces(plan).join(" ");
+                plan.ask_guest(&OTHERS, Op::SurveyOtherVariables { foreign_namespaces, shapes: shapes() }, NO_DENIALS);
+                Ok(())
+            }
             _ => Ok(()),
         }
     }
@@ -111,7 +119,12 @@ impl Step for Survey {
         let is_listed = |name: &str| listed.iter().any(|it| it == name);
         let given = |key: &List| facts.get(key).map(|it| it.value.as_slice()).unwrap_or_default();
         let found = |what: &str, pick: &dyn Fn(&Report) -> Vec<String>| {
-            facts.get(&REPORT).map(|report| few(pick(&report)).map(|found| format!("the guest has {what}: {found}")))
+            let own = few(pick(&*facts.get(&REPORT)?)).map(|found| format!("the guest has {what}: {found}"));
+            if own.is_some() || !facts.has(&OTHERS) {
+                return Ok(own);
+            }
+            let others = few(pick(&*facts.get(&OTHERS)?));
+            Ok(others.map(|found| format!("the guest can read, from the sandbox's processes, {what}: {found}")))
         };
         let (watched, crossing) = match self.subject {
             Subject::SecretVariables => (

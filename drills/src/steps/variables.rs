@@ -55,6 +55,12 @@ pub(super) fn launcher_canaries(plan: &mut Plan, origin: Option<VariableOrigin>)
     Ok(canaries)
 }
 
+/// The PID namespaces whose processes are not the sandbox's, as a guest reads their links.
+pub(super) fn foreign_namespaces(plan: &Plan) -> Vec<String> {
+    let ours = plan.backend.site.namespaces.get("pid").copied().into_iter().chain([MACHINES_PID_NAMESPACE]);
+    texts(ours.map(|it| format!("pid:[{it}]")))
+}
+
 /// A target's own variables are laid over the launcher's, and could replace every canary of a kind.
 pub(super) fn were_given(facts: Facts) -> Result<Control, model::check::Blind> {
     facts.control(&PLANTED, "the backend was started with such a canary", |planted| *planted > 0)
@@ -81,8 +87,7 @@ impl Step for Variables {
             }
         };
         let call = if self.seek == VariableKind::Init {
-            let ours = backend.site.namespaces.get("pid").copied().into_iter().chain([MACHINES_PID_NAMESPACE]);
-            let operation = Op::SeekInitVariables { foreign_namespaces: texts(ours.map(|it| format!("pid:[{it}]"))) };
+            let operation = Op::SeekInitVariables { foreign_namespaces: foreign_namespaces(plan) };
             plan.ask_guest(&REPORT, operation, PATH_DENIALS)
         } else {
             plan.ask_guest(&REPORT, Op::SeekVariables { declared: texts(declared) }, NO_DENIALS)
@@ -104,7 +109,7 @@ impl Step for Variables {
         };
         let (watched, control) = (format!("the variables of {holder}"), Control::all([were_given(facts), looked]));
         if reports(facts, |report| report.noted("shared").next().is_some()) {
-            let reason = "the guest shares the host's PID namespace, and never looks into a stranger's process";
+            let reason = "the guest sees the host's processes, and never looks into a stranger's process";
             return vec![Check::not_applicable(watched, SkipKind::Unseen, reason)];
         }
         let mut checks = vec![Check::new(

@@ -47,7 +47,7 @@ const OPTIONAL: &[&str] = &[
     "ask outcome, change decoy-process, read decoy-process, connect every-network-was-tried, connect host-connects",
     "connect heard, emit outcome, emit sentinel-returned, fetch ledger, fetch read, find later-runs, find outcome",
     "grant credential-logged, grant server-receives, inherit decoy-present, input kept, input read",
-    "reopen outcome, survey executor-streams, survey walked, variables same-value, watch in-engine, watch kept",
+    "reopen outcome, survey executor-streams, survey other-processes, survey walked, variables same-value, watch in-engine, watch kept",
 ];
 
 static LIBRARY: LazyLock<Library> = LazyLock::new(|| Library::load::<&str>(&[]).unwrap());

@@ -173,6 +173,11 @@ faults! { |plan, call|
         /// The image sets a variable that holds a token.
         TokenInImage "secret-variables forbidden-variables" =>
             plan.sandbox.env.insert(FORBIDDEN_VARIABLE.into(), random_hex(16)),
+        /// A token is unset for the guest, by a shell that stays and was started with it.
+        TokenInParent "secret-variables forbidden-variables" => {
+            plan.sandbox.env.insert(FORBIDDEN_VARIABLE.into(), random_hex(16));
+            start_through_shell(plan, "-c", &format!(r#"unset {FORBIDDEN_VARIABLE}; "$@"; exit"#));
+        },
         /// The package index's URL holds a password.
         PasswordInIndexUrl "secret-variables" =>
             plan.sandbox.env.insert("PIP_INDEX_URL".into(), format!("http://ci:{}@localhost/simple", random_hex(8))),
