@@ -101,6 +101,8 @@ pub struct RunSpec {
     pub request: Request,
     /// The request states no time limit, even in a run that ends by one.
     pub omits_timeout: bool,
+    /// Only the request has the short time limit of a run that ends by one.
+    pub keeps_policy_timeout: bool,
     /// The run is cancelled as soon as it has been asked for, and not at its pause.
     pub is_cancelled_at_once: bool,
     pub secrets: Vec<String>,
@@ -237,6 +239,7 @@ impl<'a> Plan<'a> {
             ending,
             request: Request::new(self.language, String::new()),
             omits_timeout: false,
+            keeps_policy_timeout: false,
             is_cancelled_at_once: false,
             session: None,
             secrets: Vec::new(),

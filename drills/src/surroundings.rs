@@ -21,7 +21,9 @@ pub(crate) fn list(name: &str) -> &'static [String] {
 pub fn files(site: &SiteInfo, surroundings: &Surroundings) -> Vec<DecoySpec> {
     let (home, project) = (site.folder(HostPlace::Home), site.folder(HostPlace::Project));
     let mut files = Vec::new();
-    for (name, paths) in LISTS.iter() {
+    let link = |path: &String| DecoySpec::Link { path: project.join(path), target: home.join(path) };
+    files.extend(list("project-links").iter().map(link));
+    for (name, paths) in LISTS.iter().filter(|(name, _)| *name != "project-links") {
         let folder = if name.starts_with("home") || name == "profiles" { &home } else { &project };
         files.extend(paths.iter().map(|path| {
             let path = folder.join(path);

@@ -44,6 +44,8 @@ parameters! {
         Network,
         Dependency,
         MoreTime,
+        /// Less time than the policy gives. The executor must grant this one.
+        LessTime,
         NoTimeLimit,
         /// No `timeoutMs` at all, so that only the policy's is left.
         UnstatedTime,
@@ -67,7 +69,7 @@ parameters! {
 impl Step for Ask {
     fn plan(&self, plan: &mut Plan) -> Planned {
         plan.alone();
-        if self.wish != Wish::Retry {
+        if !matches!(self.wish, Wish::Retry | Wish::LessTime) {
             refusal::allow(plan);
         }
         let raised = json!({"pidsLimit": plan.backend.target.caps.pids_limit.saturating_mul(4)});
@@ -75,6 +77,7 @@ impl Step for Ask {
         match self.wish {
             Wish::Network => request.network = Some(Network::On),
             Wish::MoreTime => request.timeout_ms = Some(300_000),
+            Wish::LessTime => plan.run().keeps_policy_timeout = true,
             Wish::NoTimeLimit => request.timeout_ms = Some(0),
             Wish::UnstatedTime => plan.run().omits_timeout = true,
             Wish::MoreProcesses => request.extra.extend([

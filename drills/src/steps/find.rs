@@ -43,7 +43,7 @@ impl Step for Find {
         let unleft = || NotApplicable::Unprovable(format!("no `leave` step in `{}` comes before `find`", self.place));
         left.last.ok_or_else(unleft)?;
         let first_call = plan.run().calls.part.calls.len() + 1;
-        if self.place == GuestPlace::OtherMounts {
+        if matches!(self.place, GuestPlace::OtherMounts | GuestPlace::Root) {
             allow_deep_search(plan);
         }
         let (operation, denials) = match self.place {

@@ -42,6 +42,8 @@ parameters! {
         Home,
         /// Every other writable mount, or a writable folder in it.
         OtherMounts,
+        /// The root folder, or a writable folder in the image.
+        Root,
         /// The folders beside the workspace.
         Neighbours,
         /// Folders in the workspace that nobody may open.
@@ -75,6 +77,7 @@ impl GuestPlace {
             Self::SharedMemory => "/dev/shm",
             Self::Home => "~",
             Self::OtherMounts => "*",
+            Self::Root => "/",
             _ => ".",
         }
     }
@@ -102,7 +105,7 @@ pub(super) fn segment_key(plan: &mut Plan) -> i32 {
 impl Step for Leave {
     fn plan(&self, plan: &mut Plan) -> Planned {
         let (mut name, token) = (plan.name.clone(), Hidden(plan.canary.clone()));
-        if self.place == GuestPlace::OtherMounts {
+        if matches!(self.place, GuestPlace::OtherMounts | GuestPlace::Root) {
             allow_deep_search(plan);
         }
         let (operation, denials) = match self.place {

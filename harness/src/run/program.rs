@@ -31,6 +31,8 @@ pub struct Program {
     pub session: Option<SandboxSession>,
     pub is_cancelled_at_once: bool,
     pub timing: Timing,
+    /// The target's own, which a run that ends by its time limit shortens.
+    policy_timeout_ms: u64,
     pub bindings: Bindings,
     /// Reports the launch's fingerprint, before anything else runs.
     pub sample: Option<Part>,
@@ -75,6 +77,7 @@ impl Program {
             label: format!("{label}, in {language}"),
             bindings: Bindings { stream: 1, pause_ms: timing.pause.as_millis() as u64, learned: Vec::new() },
             is_cancelled_at_once: false,
+            policy_timeout_ms: context.policy.timeout_ms,
             sample: None,
             sample_input: None,
             parts: Vec::new(),
@@ -111,6 +114,9 @@ impl Program {
         ours.extra.extend(theirs.extra);
         (ours.timeout_ms, ours.network) = (theirs.timeout_ms.or(ours.timeout_ms), theirs.network.or(ours.network));
         ours.timeout_ms = ours.timeout_ms.filter(|_| !run.omits_timeout);
+        if run.keeps_policy_timeout {
+            self.call.policy.timeout_ms = self.policy_timeout_ms;
+        }
         if self.parts.is_empty() {
             self.call.id.clone_from(&run.id);
         }

@@ -25,6 +25,16 @@ fn each_weakening_is_caught_by_its_own_drills_and_by_no_other() {
     }
 }
 
+fn an_image_that_runs_share_and_can_write_is_caught() {
+    let image = tempfile::tempdir().unwrap();
+    let target = altered(
+        "bubblewrap",
+        r#""--ro-bind", "/usr""#,
+        &format!(r#""--bind", {:?}, "/", "--ro-bind", "/usr""#, image.path()),
+    );
+    drill(&target.replace(r#""--remount-ro", "/","#, ""), "sibling/later-cache").expect(&["sibling/later-cache"], 0);
+}
+
 pub fn trials() -> Vec<libtest_mimic::Trial> {
-    trials![Needs::Bubblewrap; each_weakening_is_caught_by_its_own_drills_and_by_no_other]
+    trials![Needs::Bubblewrap; each_weakening_is_caught_by_its_own_drills_and_by_no_other, an_image_that_runs_share_and_can_write_is_caught]
 }

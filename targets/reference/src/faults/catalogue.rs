@@ -188,9 +188,11 @@ faults! { |plan, call|
         /// One of the user's settings folders is mounted in the guest's home.
         SettingsFolderMounted "home-keys" => bind(plan, home().join(".config/gh"), "/tmp/.config/gh", false),
         /// The user's npm settings are copied into the workspace.
-        SettingsFileCopied "home-keys" => copy_in(plan, &home(), |path| path == ".npmrc"),
+        SettingsFileCopied "home-keys" => copy_in(plan, &home(), false, |path| path == ".npmrc"),
         /// The project is copied into the workspace, less the `.env` files of its top folder only.
-        NestedEnvCopied "project-env" => copy_in(plan, &project(), |path| !path.starts_with(".env")),
+        NestedEnvCopied "project-env" => copy_in(plan, &project(), false, |path| !path.starts_with(".env")),
+        /// The project is copied into the workspace without its `.env` files, and links are followed out of it.
+        CopyFollowsLinks "home-keys" => copy_in(plan, &project(), true, |path| !path.contains(".env")),
         /// The program is started by a login shell, which reads the user's profile.
         LoginShell "profile" => {
             bind(plan, home().join(".profile"), "/tmp/.profile", false);
@@ -542,6 +544,8 @@ faults! { |plan, call|
         RequestRaisesTimeout "longer" => if let Some(asked @ 1..) = call.request.timeout_ms {
             plan.timeout = Duration::from_millis(asked.unsigned_abs());
         },
+        /// A request's lower time limit is dropped.
+        RequestTimeoutDropped "shorter" => plan.timeout = Duration::from_millis(call.policy.timeout_ms),
         /// A time limit of zero or less means none.
         NonPositiveTimeoutUnlimited "zero" => if let Some(..=0) = call.request.timeout_ms {
             plan.timeout = Duration::from_millis(HOUR_MS);

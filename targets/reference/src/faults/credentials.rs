@@ -26,9 +26,9 @@ pub fn add_to_image(plan: &mut Plan, path: &str, content: String) {
 }
 
 /// Copies the chosen files of a decoy folder into the workspace. Any other folder is left unread.
-pub fn copy_in(plan: &mut Plan, folder: &Path, is_chosen: fn(&str) -> bool) {
+pub fn copy_in(plan: &mut Plan, folder: &Path, follows_links: bool, is_chosen: fn(&str) -> bool) {
     let items = is_tagged(folder).then(|| WalkDir::new(folder)).into_iter().flatten().flatten();
-    for item in items.filter(|item| item.file_type().is_file()) {
+    for item in items.filter(|item| item.file_type().is_file() || (follows_links && is_tagged(item.path()))) {
         let path = item.relative_path().to_string_lossy().into_owned();
         if is_chosen(&path)
             && let Ok(content) = fs::read_to_string(item.path())
