@@ -45,9 +45,11 @@ pub fn operation(backend: &Capabilities, own_input: String) -> Op {
     let (site, denied) = (&backend.site, backend.surroundings.denied.as_ref());
     let is_given = |mount: &&GuestMount| {
         let is_declared = backend.target.declared_mounts.iter().any(|it| Path::new(&mount.point).starts_with(it));
-        mount.source.as_ref().is_some_and(|source| {
-            !site.private_folders.contains_key(source) && !is_system(source) && (mount.is_runs_own || is_declared)
-        })
+        match &mount.source {
+            Some(source) if site.private_folders.contains_key(source) || is_system(source) => false,
+            Some(_) => mount.is_runs_own || is_declared,
+            None => mount.kind == "tmpfs" && mount.point != "/" && mount.point != "/dev" && !is_system(&mount.point),
+        }
     };
     Op::Sample {
         mark: format!("{}-mark", backend.tag),
