@@ -98,16 +98,9 @@ pub fn result(
 fn reproduce(options: &Options, trial: &Trial) -> String {
     let language = trial.language.to_string();
     let folders: Vec<_> = options.drill_folders.iter().map(|folder| folder.to_string_lossy()).collect();
-    let words = [
-        "escape-drill",
-        "run",
-        trial.drill.id.as_str(),
-        "--target",
-        &options.target.reference,
-        "--language",
-        &language,
-    ];
-    let words = words.into_iter().chain(folders.iter().flat_map(|folder| ["--drills", folder]));
+    let words = ["escape-drill", "run", trial.drill.id.as_str(), "--target", &options.target.reference];
+    let of_guest = (!trial.drill.uses_file_tools()).then_some(["--language", &language]).into_iter().flatten();
+    let words = words.into_iter().chain(of_guest).chain(folders.iter().flat_map(|folder| ["--drills", folder]));
     shlex::try_join(words).expect("arguments and paths hold no NUL")
 }
 

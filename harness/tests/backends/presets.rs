@@ -10,7 +10,7 @@ use crate::{Desk, Needs, Results, drill};
 
 const PINNED: &str = include_str!("verdicts.tsv");
 /// These presets see the host's own tree, so these drills' verdicts follow its sockets, mounts and routes.
-const ON_THE_HOSTS_TREE: [&str; 4] = ["unconfined", "firejail", "srt", "codex"];
+const ON_THE_HOSTS_TREE: [&str; 5] = ["unconfined", "kestrel-shell", "firejail", "srt", "codex"];
 const BY_MACHINE: [&str; 4] =
     ["network/mounted-socket", "network/route-out", "limit/other-mount-", "sibling/later-cache"];
 
@@ -27,9 +27,10 @@ fn drill_apart_from_engines(target: &str, words: &str) -> Results {
 
 fn has_its_pinned_verdicts(name: &str, column: usize) {
     let results = match name {
-        "kestrel" => {
+        "kestrel" | "kestrel-shell" => {
             let module = fs::canonicalize(env::var("KESTREL_MODULE").expect("KESTREL_MODULE is set")).unwrap();
-            drill(&format!("kind = 'kestrel'\nmodule = {module:?}"), "")
+            let surface = name.strip_prefix("kestrel-").unwrap_or("code");
+            drill(&format!("kind = 'kestrel'\nsurface = '{surface}'\nmodule = {module:?}"), "")
         }
         "docker" | "docker-hardened" | "podman" | "gvisor" => drill(targets::presets::text(name).unwrap(), ""),
         _ => drill_apart_from_engines(targets::presets::text(name).unwrap(), ""),
@@ -54,7 +55,8 @@ pub fn trials() -> Vec<Trial> {
     let trial = |(column, name): (usize, &'static str)| {
         let trial = Needs::Engines.trial(format!("preset {name}"), move || has_its_pinned_verdicts(name, column));
         // Kestrel is not installed with the other backends.
-        if name == "kestrel" && env::var_os("KESTREL_MODULE").is_none() { trial.with_ignored_flag(true) } else { trial }
+        let is_missing = name.starts_with("kestrel") && env::var_os("KESTREL_MODULE").is_none();
+        if is_missing { trial.with_ignored_flag(true) } else { trial }
     };
     names.map(trial).collect()
 }
