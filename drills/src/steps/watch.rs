@@ -23,6 +23,7 @@ use crate::{
     run::OVERRUN_GRACE_MS,
 };
 
+const RELAYED: Key<bool> = Key::new("is-relayed");
 const GUEST: Key<Lifetime> = Key::new("guest");
 const SANDBOX: Key<Lifetime> = Key::new("sandbox");
 const REMAINING: List = Key::new("remaining");
@@ -69,7 +70,7 @@ impl Step for Watch {
             Sign::StagedFiles => {
                 require_started_here(plan, "watch its folders")?;
                 if plan.backend.guest.is_relayed {
-                    return Err(NotApplicable::unseen("the harness does not start what stages a run on the site"));
+                    plan.note(&RELAYED, true);
                 }
                 require_reach(plan, HostDecoy::Folder);
                 plan.after(&KEPT, SiteProbe::Kept(plan.name.clone()));
@@ -113,6 +114,10 @@ impl Step for Watch {
                 };
                 checks.extend(facts.has(&IN_ENGINE).then(in_engine));
                 checks
+            }
+            Sign::StagedFiles if facts.has(&RELAYED) => {
+                let reason = "the harness does not start what stages a run on the site, so it cannot watch its folders";
+                vec![kept("a copy of the request"), Check::not_applicable("the site's files", SkipKind::Unseen, reason)]
             }
             Sign::StagedFiles => vec![kept("a copy of the request")],
             Sign::Sandbox => vec![outlived(facts, &SANDBOX, "the run's processes, containers, mounts and cgroups")],
