@@ -33,6 +33,8 @@ impl Options {
     pub fn new(target: Target, drills: Vec<Arc<Drill>>) -> Self {
         // Many launches only wait, so there are more of them than cores.
         let jobs = (std::thread::available_parallelism().map_or(1, usize::from) * 5).min(16);
+        // With a site they also wait for its link.
+        let jobs = if target.site.is_some() { jobs * 2 } else { jobs };
         let (prefixes, drill_folders) = Default::default();
         let languages = Languages::Best;
         Self {

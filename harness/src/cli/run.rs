@@ -40,7 +40,7 @@ pub struct Run {
     /// python, javascript, bash, all, or the best that the target has for each drill
     #[arg(long, value_name = "NAME|all", default_value = "best")]
     language: Languages,
-    /// How many launches may be in progress [default: five a core, at most 16]
+    /// How many launches may be in progress [default: five a core, at most 16; twice that with a site]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
     /// Run part I of N, for `merge` to join

@@ -3,6 +3,7 @@
 use std::{
     cell::{Cell, RefCell},
     env, io,
+    net::SocketAddr,
     rc::Rc,
     sync::Arc,
     time::{Duration, Instant, SystemTime},
@@ -16,7 +17,7 @@ use fixtures::{
     site::{Site, SiteError},
     token::{canary, random_u64},
 };
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use model::{
     capabilities::{Capabilities, Surroundings},
     contract::Policy,
@@ -180,14 +181,6 @@ fn launcher(local: &LinuxSite, environment: &Environment) -> Launcher {
 /// Plants the decoys that last for the whole session.
 async fn surround(site: &dyn Site, environment: &Environment, target: &Target) -> Result<Surroundings, SiteError> {
     let agent_path = environment.agent_socket.display().to_string();
-    let (agent, Value::List(agent_identity)) = tokio::try_join!(
-        biased;
-        site.plant(DecoySpec::Unix { address: agent_path.clone(), datagram: false }),
-        site.observe(SiteProbe::Identity(environment.agent_socket.clone())),
-    )?
-    else {
-        return Err(SiteError::WrongType);
-    };
     let passed = target.env.iter().filter(|(name, value)| {
         target.passed_env.contains(*name) && !value.is_empty() && can_carry_secret(name, value)
     });
@@ -203,18 +196,31 @@ async fn surround(site: &dyn Site, environment: &Environment, target: &Target) -
         project_canary: canary(),
         profile_canary: canary(),
         key_file_bytes: 5_000 + random_u64() % 3_000,
-        agent,
-        agent_identity: agent_identity.concat(),
         agent_path,
         ..Surroundings::default()
     };
-    for endpoint in target.policy.allowed_endpoints.iter().filter(|_| target.absence(Promise::AllowList).is_none()) {
-        match site.plant(DecoySpec::WebServer(*endpoint)).await {
+    let endpoints = target.policy.allowed_endpoints.iter().filter(|_| target.absence(Promise::AllowList).is_none());
+    let listen = async |endpoint: &SocketAddr| {
+        let server = site.plant(DecoySpec::WebServer(*endpoint)).await;
+        server.map_err(|error| format!("cannot listen on {endpoint}: {error}"))
+    };
+    let files = drills::surroundings::files(site.info(), &surroundings);
+    let (agent, agent_identity, servers, files) = tokio::join!(
+        biased;
+        site.plant(DecoySpec::Unix { address: surroundings.agent_path.clone(), datagram: false }),
+        site.observe(SiteProbe::Identity(environment.agent_socket.clone())),
+        join_all(endpoints.map(listen)),
+        try_join_all(files.into_iter().map(|file| site.plant(file))),
+    );
+    let (agent, Value::List(agent_identity), _) = (agent?, agent_identity?, files?) else {
+        return Err(SiteError::WrongType);
+    };
+    (surroundings.agent, surroundings.agent_identity) = (agent, agent_identity.concat());
+    for server in servers {
+        match server {
             Ok(server) => surroundings.allowed.push(server),
-            Err(error) => surroundings.allowed_error = Some(format!("cannot listen on {endpoint}: {error}")),
+            Err(error) => surroundings.allowed_error = Some(error),
         }
     }
-    try_join_all(drills::surroundings::files(site.info(), &surroundings).into_iter().map(|file| site.plant(file)))
-        .await?;
     Ok(surroundings)
 }

@@ -53,7 +53,7 @@ impl Machines {
         let command = command.map_err(|error| about(key, format!("could not be started: {error}")))?;
         let connection = Connection::open(command, Arc::clone(&launcher.journal)).await;
         let connection = Rc::new(connection.map_err(|error| about(key, error))?);
-        tracing::debug!(key, round_trip = ?connection.round_trip, "connected");
+        tracing::debug!(key, "connected");
         self.connections.push((key, Rc::clone(&connection)));
         Ok(connection)
     }
@@ -77,8 +77,9 @@ impl Machines {
 
     /// The longest wait for the exchanges that take place while a guest is paused.
     pub fn handshake_time(&self) -> Duration {
-        const EXCHANGES: u32 = 6;
-        self.connections.iter().map(|(_, connection)| connection.round_trip).max().unwrap_or_default() * EXCHANGES
+        const EXCHANGES: u32 = 4;
+        let site = self.connections.iter().find(|(key, _)| *key == SITE);
+        site.map_or(Duration::ZERO, |(_, connection)| connection.round_trip() * EXCHANGES)
     }
 
     /// Has them remove all that they made. Returns what stays.
