@@ -59,7 +59,7 @@ impl<'a> Member<'a> {
         if !planted.is_empty() {
             plan = make_plan(planted)?;
         }
-        try_join_all(plan.decoys.iter().filter(|decoy| !decoy.is_numbered()).map(|decoy| plant(decoy))).await?;
+        try_join_all(plan.decoys.iter().filter(|decoy| !decoy.is_numbered()).map(plant)).await?;
         let observations =
             RefCell::new(Observations { facts: std::mem::take(&mut plan.facts), ..Observations::default() });
         Ok(Self { context, label: drill.id.to_string(), plan, decoys, observations })
