@@ -11,8 +11,10 @@ mod containers;
 mod executors;
 mod kestrel;
 mod mcp;
+mod other_host;
 mod presets;
 mod setup;
+mod virtual_machine;
 
 use std::{
     collections::BTreeSet,
@@ -103,8 +105,10 @@ fn main() -> ExitCode {
         executors::trials(),
         kestrel::trials(),
         mcp::trials(),
+        other_host::trials(),
         presets::trials(),
         setup::trials(),
+        virtual_machine::trials(),
     ];
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()
 }

@@ -17,6 +17,10 @@ pub enum Needs {
     Engines,
     /// That of `ci/with-cluster`. These tests run only with `--ignored`, as the other tests of a cluster do.
     Cluster,
+    /// That of `ci/with-other-host`, with `--ignored`.
+    OtherHost,
+    /// That of `ci/with-virtual-machine`, with `--ignored`.
+    VirtualMachine,
     /// The pages are of real runs, bubblewrap's among them.
     Chromium,
 }
@@ -33,6 +37,8 @@ impl Needs {
             Self::Bubblewrap => *BUBBLEWRAP,
             Self::Engines => env::var_os("ESCAPE_DRILL_PRIVATE_ENGINES").is_some(),
             Self::Cluster => env::var_os("ESCAPE_DRILL_PRIVATE_CLUSTER").is_some(),
+            Self::OtherHost => env::var_os("ESCAPE_DRILL_OTHER_HOST").is_some(),
+            Self::VirtualMachine => env::var_os("ESCAPE_DRILL_VIRTUAL_MACHINE").is_some(),
             Self::Chromium => *BUBBLEWRAP && *CHROMIUM,
         }
     }
@@ -44,6 +50,8 @@ impl Needs {
             test();
             Ok(())
         });
-        trial.with_ignored_flag(matches!(self, Self::Cluster) || (!is_required && !self.is_met()))
+        trial.with_ignored_flag(
+            matches!(self, Self::Cluster | Self::OtherHost | Self::VirtualMachine) || (!is_required && !self.is_met()),
+        )
     }
 }
