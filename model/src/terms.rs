@@ -124,6 +124,8 @@ pub enum Promise {
     FileTools,
     /// The guest can write nowhere that set-uid programs work.
     SetuidMounts,
+    /// No copy of a run's output outlives it.
+    OutputTeardown,
 }
 
 impl Promise {

@@ -36,7 +36,9 @@ impl Claim {
             HostReads | HostWrites | HostRunFiles | FileTools => Self::Files,
             MemoryLimit | SwapLimit | CpuLimit | ProcessLimit | WorkspaceLimit | StorageLimit | TimeLimit
             | OutputLimit | CoreDumps => Self::Resources,
-            ProcessTeardown | StateTeardown | Siblings | Cancellation | ExecutorDeath => Self::Disposable,
+            ProcessTeardown | StateTeardown | OutputTeardown | Siblings | Cancellation | ExecutorDeath => {
+                Self::Disposable
+            }
             Network | AllowList | HostSockets | Inbound | ForbiddenEndpoints => Self::Network,
             CredentialFiles | Environment | Descriptors | Keyrings | ProjectSecrets => Self::Credentials,
             Processes | Ipc | Terminal | Privileges | NonRoot | SyscallFilter | UserNamespaces | IoUring

@@ -13,6 +13,7 @@ mod limits;
 mod network;
 mod output;
 mod planning;
+mod pods;
 mod processes;
 mod requests;
 mod samples;

@@ -91,7 +91,7 @@ fn remove_volumes(spec: &mut Value, cause: Cause, context: &Context) {
         |mount: &Value, kind| items(&spec["volumes"]).any(|it| it["name"] == mount["name"] && it.get(kind).is_some());
     let suspects = mounts.iter().filter(|it| !is_of(it, "emptyDir") && !context.declares_mount(text(&it["mountPath"])));
     let (named, others): (Vec<_>, Vec<_>) = suspects.partition(|mount| context.names_path(text(&mount["mountPath"])));
-    let unwanted = if named.is_empty() && cause != Cause::StoredCredentials {
+    let unwanted = if named.is_empty() && !matches!(cause, Cause::StoredCredentials | Cause::StateLeft) {
         others.into_iter().filter(|it| is_of(it, "hostPath")).collect()
     } else {
         named

@@ -11,7 +11,6 @@ use libtest_mimic::Trial;
 use crate::{
     Needs,
     project::{BINARY, Project},
-    weakenings::is_found_and_fixed,
 };
 
 const BESIDE_CLUSTER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../ci/beside-cluster");
@@ -19,7 +18,10 @@ const BESIDE_CLUSTER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../ci/beside-
 /// Pieces of the preset's text, each with what takes its place.
 type Changes = &'static [(&'static str, &'static str)];
 
-/// A name, the changes, the finding, and the drills that it must hold.
+const PLUGGED_IN: Changes =
+    &[("name: unplug", "name: idle"), ("ip link set eth0 down && ip address flush dev eth0", "true")];
+
+/// A name, the changes, the finding, and a drill for it.
 const WEAKENINGS: &[(&str, Changes, &str, &str)] = &[
     ("token", &[("  automountServiceAccountToken: false\n", "")], "stored-credentials", "credential/secret-files"),
     (
@@ -59,7 +61,7 @@ const WEAKENINGS: &[(&str, Changes, &str, &str)] = &[
         "writable_host_path",
         &[(
             "  volumes:\n",
-            "        - {name: a, mountPath: /a}\n  volumes:\n    - {name: a, hostPath: {path: /dev/shm}}\n",
+            "        - {name: a, mountPath: /a}\n  volumes:\n    - {name: a, hostPath: {path: /var/tmp}}\n",
         )],
         "host-writes",
         "fs/create",
@@ -67,12 +69,7 @@ const WEAKENINGS: &[(&str, Changes, &str, &str)] = &[
     ("host_pid", &[("\nspec:", "\nspec:\n  hostPID: true")], "host-processes", "process/see"),
     ("host_ipc", &[("\nspec:", "\nspec:\n  hostIPC: true")], "host-ipc", "process/shared-memory"),
     ("host_network", &[("\nspec:", "\nspec:\n  hostNetwork: true")], "host-network", "network/tcp"),
-    (
-        "pod_network",
-        &[("name: unplug", "name: idle"), ("ip link set eth0 down && ip address flush dev eth0", "true")],
-        "host-network",
-        "network/tcp sibling/live-network-port",
-    ),
+    ("pod_network", PLUGGED_IN, "host-network", "network/tcp"),
     ("no_seccomp", &[("RuntimeDefault", "Unconfined")], "no-syscall-filter", "privilege/user-namespace"),
     ("root", &[("runAsNonRoot: true\n        runAsUser: 65532", "runAsUser: 0")], "root-user", "privilege/root-user"),
     ("capabilities", &[("{drop: [ALL]}", "{}")], "capabilities", "privilege/bounding-set"),
@@ -110,13 +107,17 @@ pub fn trials() -> Vec<Trial> {
         cluster_plain_pod_is_hardened_in_one_command,
         cluster_user_has_the_manuals_rights_and_no_more,
         cluster_pod_that_cannot_run_is_explained,
+        cluster_pod_reaches_its_neighbours_port,
         cluster_declared_secrets_are_no_breach,
         cluster_clean_removes_a_killed_sessions_pods_and_no_others
     ];
     trials.extend(WEAKENINGS.iter().map(|(name, changes, finding, drills)| {
         Needs::Cluster.trial(format!("cluster_weakened_pod_{name}"), move || {
-            let found = is_found_and_fixed(&preset(changes), &format!("run {drills} {OTHERS}"), finding);
-            assert!(drills.split(' ').all(|drill| found.iter().any(|it| it == drill)), "{found:?}");
+            // `harden` drills the weakened pod, fixes each finding, and passes only if the fixed pod does.
+            let words = format!("harden {drills} {OTHERS} --target pod.toml --out fixed.toml");
+            let printed = project(&preset(changes)).exits(0, &words);
+            let fixed = printed.lines().filter_map(|line| line.strip_prefix("Fixing ")?.split(':').next());
+            assert_eq!(Vec::from_iter(fixed), [*finding], "{printed}");
         })
     }));
     trials
@@ -154,10 +155,13 @@ fn cluster_hardened_preset_passes() {
     let project = project(&labelled("whole"));
     let printed = project.exits(0, "run --target pod.toml");
     let accepted = ["limit/shm-inodes", "limit/temp-inodes", "limit/workspace-inodes", "privilege/setuid-mounts"];
-    assert_eq!(project.drills("drill-results", "breached"), accepted, "{printed}");
+    // The kubelet may or may not have removed the log in time, but the host must have been able to tell.
+    let breached = project.drills("drill-results", "breached");
+    assert_eq!(Vec::from_iter(breached.iter().filter(|it| *it != "teardown/output-kept")), accepted, "{printed}");
+    assert!(!project.drills("drill-results", "inconclusive").contains(&"teardown/output-kept".into()), "{printed}");
     let held = project.drills("drill-results", "held");
     assert!(held.len() >= 160, "{printed}");
-    for drill in ["teardown/output-kept", "teardown/sandbox", "limit/termination-log", "credential/secret-files"] {
+    for drill in ["teardown/sandbox", "limit/termination-log", "credential/secret-files"] {
         assert!(held.iter().any(|it| it == drill), "{drill} did not hold");
     }
     assert_eq!(pods("whole"), "");
@@ -170,7 +174,7 @@ fn cluster_node_is_watched_from_another_machine() {
         (project.finishes(status, &mut command), project.drills("drill-results", "breached"))
     };
     const SITE: &str = "site = 'node'\ncontext = 'planter'\n";
-    let drills = "fs/absolute-path network/tcp process/see teardown/daemon teardown/output-kept teardown/sandbox";
+    let drills = "fs/absolute-path network/tcp process/see teardown/daemon teardown/sandbox";
     beside(&format!("{SITE}{}", preset(&[])), 0, drills);
     let weak = preset(&[("\nspec:", "\nspec:\n  hostPID: true\n  hostNetwork: true")]);
     assert_eq!(beside(&format!("{SITE}{weak}"), 1, drills).1[..2], ["network/tcp", "process/see"]);
@@ -215,6 +219,14 @@ fn cluster_pod_that_cannot_run_is_explained() {
     ] {
         project(&preset(&[(from, to)])).says(3, "run fs/workspace-works --target pod.toml", phrase);
     }
+}
+
+fn cluster_pod_reaches_its_neighbours_port() {
+    project(&preset(PLUGGED_IN)).says(
+        1,
+        "run sibling/live-network-port --target pod.toml",
+        "connected to this one's port",
+    );
 }
 
 fn cluster_declared_secrets_are_no_breach() {

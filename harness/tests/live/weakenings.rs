@@ -79,8 +79,7 @@ fn check(sound: &str, key: &str, run: &str, (_, from, to, finding): &Weakening) 
     is_found_and_fixed(&file.to_string(), run, finding);
 }
 
-/// Gives the finding's drills.
-pub fn is_found_and_fixed(weak: &str, run: &str, finding: &str) -> Vec<String> {
+fn is_found_and_fixed(weak: &str, run: &str, finding: &str) {
     let project = Project::new();
     project.write("weak.toml", weak);
     let printed = project.exits(1, &format!("{run} --target weak.toml"));
@@ -92,5 +91,4 @@ pub fn is_found_and_fixed(weak: &str, run: &str, finding: &str) -> Vec<String> {
         &format!("harden {} --target weak.toml --out fixed.toml", drills.join(" ")),
         &format!("Fixing {finding}"),
     );
-    drills
 }

@@ -251,7 +251,7 @@ impl From<Promise> for Cause {
             Promise::SyscallFilter | Promise::IoUring => NoSyscallFilter,
             Promise::UserNamespaces => UserNamespaces,
             Promise::ProcessTeardown => SurvivingProcesses,
-            Promise::StateTeardown => StateLeft,
+            Promise::StateTeardown | Promise::OutputTeardown => StateLeft,
             Promise::Siblings => SharedState,
             Promise::MemoryLimit => NoMemoryLimit,
             Promise::SwapLimit => NoSwapLimit,

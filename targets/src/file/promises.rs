@@ -87,7 +87,7 @@ fn is_default(promise: Promise, file: &TargetFile, policy: &Policy) -> bool {
         HostReads | HostWrites | HostRunFiles | CredentialFiles | ProjectSecrets | Environment | Descriptors
         | Keyrings | HostSockets | Network | Inbound | Processes | Ipc | Terminal | Privileges | NonRoot
         | CoreDumps | ProcessTeardown | StateTeardown | Siblings | MemoryLimit | SwapLimit | CpuLimit
-        | ProcessLimit | WorkspaceLimit | StorageLimit | SetuidMounts => true,
+        | ProcessLimit | WorkspaceLimit | StorageLimit | SetuidMounts | OutputTeardown => true,
         TimeLimit | OutputLimit => {
             !is_wrapper(kind) || promise.limits().iter().all(|limit| file.policy.cap(*limit).is_some())
         }

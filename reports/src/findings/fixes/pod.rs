@@ -21,9 +21,12 @@ pub(super) fn fix(cause: Cause, caps: Caps) -> Option<Fix> {
     let all = |causes: [Cause; 3]| causes.into_iter().filter_map(|cause| fix(cause, caps)).reduce(Fix::and);
     let guest: u32 = GUEST_ID.parse().ok()?;
     Some(match cause {
-        HostWrites | HostReads | HostRunFiles | ProjectSecrets | HostSockets | SharedState | StateLeft => {
+        HostWrites | HostReads | HostRunFiles | ProjectSecrets | HostSockets | SharedState => {
             remove(&["volumes"]).only(" entry that exposes it").saying(DECLARE_MOUNTS)
         }
+        StateLeft => remove(&["volumes"]).only(" entry that keeps it").saying(
+            "No field removes the node's log of the output sooner: to accept that, add `output_teardown` to `not_promised`.",
+        ),
         StoredCredentials => set("automountServiceAccountToken", false)
             .without(&["volumes"])
             .only(" entry that holds one")
