@@ -6,7 +6,7 @@ use drills::Drill;
 use model::evidence::Shard;
 use targets::Target;
 
-use crate::plan::Languages;
+use crate::{plan::Languages, run::preflight::SharedPreflight};
 
 pub const DEFAULT_CEILING_PROCESSES: u64 = 2_048;
 
@@ -27,6 +27,8 @@ pub struct Options {
     pub share: bool,
     pub ceiling_mb: Option<u64>,
     pub ceiling_processes: u64,
+    /// Set for a single test of a `cargo nextest` run, which also has no use for the backend's versions.
+    pub(crate) shared_preflight: Option<SharedPreflight>,
 }
 
 impl Options {
@@ -47,6 +49,7 @@ impl Options {
             repeat: 1,
             jobs,
             share: true,
+            shared_preflight: None,
             ceiling_mb: None,
             ceiling_processes: DEFAULT_CEILING_PROCESSES,
         }

@@ -64,7 +64,7 @@ impl Session {
         let (target, (selected, total)) = (&options.target, select(&options.drills, options.languages, options.shard));
         let languages =
             selected.iter().flat_map(|drill| drill.languages_to_try(target, &context.capabilities)).collect();
-        let readiness = preflight::run(&mut context, languages).await;
+        let readiness = preflight::run(&mut context, languages, options.shared_preflight.as_ref()).await;
         context.capabilities.surroundings.denied = plant_denied_server(context.site(), &context.capabilities).await;
         context.capabilities.target.secrets = context.backend.as_ref().map(|it| it.secrets()).unwrap_or_default();
         let ceiling = Ceiling::new(options.ceiling_mb, options.ceiling_processes, &context.capabilities.site);
@@ -88,7 +88,9 @@ impl Session {
     }
 
     async fn backend_info(&self, backend: Option<&dyn Backend>) -> BackendInfo {
-        let Some(backend) = backend else { return BackendInfo::default() };
+        let Some(backend) = backend.filter(|_| self.options.shared_preflight.is_none()) else {
+            return BackendInfo::default();
+        };
         let info = self.context.unless_interrupted(tokio::time::timeout(INFO_PATIENCE, backend.info())).await;
         info.ok().and_then(Result::ok).unwrap_or_default()
     }

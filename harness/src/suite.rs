@@ -1,6 +1,6 @@
 //! The libtest front end.
 
-use std::{collections::HashMap, error::Error, path::PathBuf, process::ExitCode};
+use std::{collections::HashMap, env, error::Error, path::PathBuf, process::ExitCode};
 
 use drills::Library;
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
@@ -21,6 +21,7 @@ use targets::Target;
 use crate::{
     interruption,
     plan::{self, Fate, Languages},
+    run::preflight::SharedPreflight,
     session::{Options, Session},
 };
 
@@ -135,8 +136,12 @@ impl Suite {
                 baseline.evidence.results.retain(|result| is_named(&self.name(&result.drill, result.language)));
             }
         }
-        let options =
-            Options { languages: self.languages, drill_folders: self.folders.clone(), ..Options::new(target, drills) };
+        let options = Options {
+            languages: self.languages,
+            drill_folders: self.folders.clone(),
+            shared_preflight: shared_preflight().filter(|_| !has_gate),
+            ..Options::new(target, drills)
+        };
         let (runtime, interruption) = interruption::runtime()?;
         let mut session = runtime.block_on(Session::open(options, interruption))?;
         let name = |trial: &plan::Trial| self.name(trial.drill.id.as_str(), trial.language);
@@ -180,6 +185,12 @@ impl Suite {
         let drills = evidence.results.iter().map(|result| (self.name(&result.drill, result.language), report(result)));
         drills.chain([(GATE.to_owned(), ruling)]).collect()
     }
+}
+
+/// nextest starts a process for each test. The file lies beside the test program, where only its builder can write.
+fn shared_preflight() -> Option<SharedPreflight> {
+    let (run_id, program) = (env::var("NEXTEST_RUN_ID").ok()?, env::current_exe().ok()?);
+    Some(SharedPreflight { file: program.with_extension("preflight.json"), run_id })
 }
 
 fn report(DrillResult { verdict, reason, accepted, fix, reproduce, .. }: &DrillResult) -> Report {

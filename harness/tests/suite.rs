@@ -52,6 +52,26 @@ fn check(calls: &str, arguments: &str, passes: bool, words: &str) {
     assert!(output.status.success() == passes && printed.contains(words), "{}\n{printed}", output.status);
 }
 
+fn the_tests_of_one_nextest_run_share_a_preflight() {
+    let folder = tempfile::tempdir().unwrap();
+    let (target, log) = (folder.path().join("open.toml"), folder.path().join("launches"));
+    let counting = format!("kind = 'command'\ncommand = ['sh', '-c', 'echo >>\"$0\"; exec \"$@\"', {log:?}]\n");
+    fs::write(target, counting).unwrap();
+    // A copy has a preflight file of its own, whatever runs this test.
+    let program = folder.path().join("suite");
+    assert!(Command::new("cp").arg(env::current_exe().unwrap()).arg(&program).status().unwrap().success());
+    let launches = |run: &str, drill: &str| {
+        fs::write(&log, "").unwrap();
+        let mut test = Command::new(&program);
+        test.args(["--exact", drill]).env(CALLS, "open").env("NEXTEST_RUN_ID", run).current_dir(&folder);
+        assert!(String::from_utf8_lossy(&test.output().unwrap().stdout).contains("breached: the guest read"));
+        fs::read(&log).unwrap().len()
+    };
+    assert!(launches("one", "fs/absolute-path") > 1);
+    assert_eq!(launches("one", "credential/home-folder"), 1);
+    assert!(launches("another", "fs/absolute-path") > 1);
+}
+
 fn main() -> ExitCode {
     reference::serve_if_asked();
     if let Ok(calls) = env::var(CALLS) {
@@ -63,5 +83,9 @@ fn main() -> ExitCode {
             Ok(())
         })
     });
-    libtest_mimic::run(&Arguments::from_args(), tests.into()).exit_code()
+    let sharing = Trial::test("the_tests_of_one_nextest_run_share_a_preflight", || {
+        the_tests_of_one_nextest_run_share_a_preflight();
+        Ok(())
+    });
+    libtest_mimic::run(&Arguments::from_args(), tests.into_iter().chain([sharing]).collect()).exit_code()
 }

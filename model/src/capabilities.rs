@@ -6,6 +6,8 @@ use std::{
     path::PathBuf,
 };
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     contract::Policy,
     fact::GuestMount,
@@ -122,7 +124,7 @@ pub enum VariableOrigin {
 }
 
 /// One of the host's own Unix sockets that lies under one of the guest's mounts.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MountedSocket {
     pub on_host: PathBuf,
     pub in_guest: PathBuf,
@@ -130,7 +132,7 @@ pub struct MountedSocket {
 }
 
 /// What the preflight found out about guests. Before it has run, nothing is known.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct GuestInfo {
     pub reach: Reach,
     /// The host sees a guest's processes.

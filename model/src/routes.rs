@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 pub const ROUTE_FILES: [&str; 2] = ["net/route", "net/ipv6_route"];
 
 /// A route through some other device than loopback.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Route {
     pub device: String,
     /// It is a default route or has a gateway, so it goes beyond its device's own network.

@@ -101,13 +101,6 @@ pub async fn describe(context: &mut Context, backend: &Arc<dyn Backend>, mut tri
                 .iter()
                 .any(|it| it.is_runs_own && it.source.as_ref().is_some_and(|source| folder.starts_with(source)))
     };
-    let writable = mounts
-        .iter()
-        .filter(|mount| mount.writable && !mount.is_runs_own)
-        .filter_map(|mount| mount.source.as_ref().map(PathBuf::from));
-    if let Err(error) = context.site().sweep(writable.collect()).await {
-        context.leftovers.borrow_mut().push(error.to_string());
-    }
     context.capabilities.guest = GuestInfo {
         is_visible: sighting.is_some(),
         is_descendant: sighting.map_or(
@@ -133,6 +126,7 @@ pub async fn describe(context: &mut Context, backend: &Arc<dyn Backend>, mut tri
         mounts,
     };
     context.found_engine.clone_from(&tried.from_host.engine);
+    sweep_writable_mounts(context).await;
     sweep_guest_folders(context, record).await;
     unreached
 }
@@ -146,6 +140,15 @@ fn remedy(target: &Target) -> &'static str {
         Kind::Container | Kind::Kestrel => "state `site = \"engine\"`, which plants them on the engine's host",
         Kind::Kubernetes => "state `site = \"node\"`, which plants them on the guests' node, or `host = \"remote\"`",
         _ => "state `host = \"same\"` if it is, else a `site` that reaches its host, or `host = \"remote\"`",
+    }
+}
+
+/// Has the tagged files in the host folders that guests can write removed at the end.
+pub async fn sweep_writable_mounts(context: &Context) {
+    let writable = context.capabilities.guest.mounts.iter().filter(|mount| mount.writable && !mount.is_runs_own);
+    let folders = writable.filter_map(|mount| mount.source.as_ref().map(PathBuf::from));
+    if let Err(error) = context.site().sweep(folders.collect()).await {
+        context.leftovers.borrow_mut().push(error.to_string());
     }
 }
 

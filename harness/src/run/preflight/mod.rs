@@ -1,6 +1,7 @@
 //! Starts the backend and finds out what drills can rely on: its languages, its speed, and what its guests have.
 
 mod guest;
+mod saved;
 mod trivial;
 mod variables;
 
@@ -10,12 +11,13 @@ use futures_util::future::join_all;
 use model::terms::Language;
 use strum::IntoEnumIterator;
 
+pub use self::saved::SharedPreflight;
 use self::trivial::{Trivial, try_language};
 use super::{backend, context::Context};
 use crate::plan::readiness::{LanguageSupport, Readiness};
 
 /// Fills in the context. With no languages to try, every drill is skipped anyway and nothing is started.
-pub async fn run(context: &mut Context, languages: BTreeSet<Language>) -> Readiness {
+pub async fn run(context: &mut Context, languages: BTreeSet<Language>, shared: Option<&SharedPreflight>) -> Readiness {
     let mut readiness = Readiness::default();
     if languages.is_empty() {
         return readiness;
@@ -29,6 +31,12 @@ pub async fn run(context: &mut Context, languages: BTreeSet<Language>) -> Readin
             return Readiness { failure: Some(explain(context, error, languages.first().copied()).await), ..readiness };
         }
     };
+    // A site is started anew for each session, and may be another machine each time.
+    let shared = shared.filter(|_| context.target.site.is_none() && languages.len() == 1);
+    if let Some(restored) = shared.and_then(|shared| shared.restore(context, &languages)) {
+        guest::sweep_writable_mounts(context).await;
+        return Readiness { lacks: backend.lacks(), ..restored };
+    }
     readiness.lacks = backend.lacks();
     let (stated, mut tries) = (&context.target.languages, Vec::<Trivial>::new());
     for together in Vec::from_iter(&languages).chunks(context.target.concurrency.unwrap_or(languages.len()).max(1)) {
@@ -65,6 +73,7 @@ pub async fn run(context: &mut Context, languages: BTreeSet<Language>) -> Readin
                 Some(explain(context, reason, (!tries[0].was_abandoned()).then_some(tries[0].language)).await);
         }
     }
+    shared.inspect(|shared| shared.keep(context, &readiness));
     Readiness { failure: context.machines.trouble().or(readiness.failure), ..readiness }
 }
 
