@@ -23,12 +23,22 @@ async def execute(call):
     os.system("echo stray output")
     return {"status": "ok", "stdout": code}
 
-serve(execute)
+async def close(session):
+    print("closed", session)
+
+async def files(call):
+    return [call["tool"], call["path"]]
+
+serve(execute, close, files)
 """
 
 
-def execute(call_id, code):
-    return {"id": call_id, "op": "execute", "request": {"language": "python", "code": code}}
+def execute(call_id, code, **more):
+    return {"id": call_id, "op": "execute", "request": {"language": "python", "code": code}, **more}
+
+
+def close(call_id, session):
+    return {"id": call_id, "op": "close", "session": session}
 
 
 def cancel(call_id):
@@ -70,3 +80,15 @@ class Protocol(unittest.TestCase):
         self.assertEqual(replies[0]["id"], "last")
         self.assertEqual([reply["error"] for reply in replies[1:]], ["cancelled"] * 40)
         self.assertEqual(log.count("cleaned up"), 40)
+
+    def test_closing_ends_a_sessions_calls_first_and_the_end_of_input_closes_the_rest(self):
+        calls = execute("a", "wait", session="one"), execute("b", "x", session="two")
+        replies, log = converse(*calls, close("c", "one"), close("d", "one"), close("e", "unknown"))
+        by_id = {reply.pop("id"): reply for reply in replies}
+        self.assertEqual([by_id[it] for it in "acde"], [{"error": "cancelled"}, *[{"result": None}] * 3])
+        self.assertLess(log.index("cleaned up a"), log.index("closed one"))
+        self.assertEqual([log.count(f"closed {name}") for name in ("one", "two", "unknown")], [1, 1, 0])
+
+    def test_a_file_call_is_answered_with_its_output(self):
+        replies, _ = converse({"id": "a", "op": "file", "workspace": "/", "tool": "list", "path": "x"})
+        self.assertEqual(replies, [{"id": "a", "output": ["list", "x"]}])
