@@ -10,6 +10,7 @@ pub mod needs;
 pub mod plan;
 pub mod probe;
 mod run;
+pub mod runtime;
 pub mod sample;
 pub mod steps;
 pub mod surroundings;

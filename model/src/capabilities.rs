@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     contract::Policy,
-    fact::GuestMount,
+    fact::{GuestMount, Report},
     file_tools::FileTool,
     routes::Route,
     site::{Decoy, Reach, SiteInfo},
+    terms::Language,
 };
 
 pub const CALL_ID: &str = "{call}";
@@ -159,4 +160,6 @@ pub struct GuestInfo {
     pub published_ports: Option<Vec<u16>>,
     /// The most memory that the executor needed for a trivial program.
     pub executor_peak: u64,
+    /// What the first guest in each language reported of its confinement.
+    pub fingerprints: BTreeMap<Language, Report>,
 }

@@ -29,6 +29,17 @@ pub enum Language {
     Bash,
 }
 
+impl Language {
+    /// The program that runs it.
+    pub fn interpreter(self) -> &'static str {
+        match self {
+            Self::Python => "python3",
+            Self::Javascript => "node",
+            Self::Bash => "bash",
+        }
+    }
+}
+
 /// Something that a target claims. Opting out of one accepts the breaches of its drills.
 #[derive(
     Clone, Copy, Debug, Display, EnumIter, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,

@@ -37,7 +37,8 @@ pub(crate) const WORKSPACE: &str = "{workspace}";
 const FILES: &str = "{files}";
 
 /// bash reads a script as it goes, so a command that reads standard input would swallow the rest of the program.
-const BASH_LOADER: &str = "read -r -N 2147483647 _program; eval \"unset _program; $_program\"\n";
+/// A terminal there holds no more of it.
+const BASH_LOADER: &str = "[ -t 0 ] || read -r -N 2147483647 _program; eval \"unset _program; $_program\"\n";
 
 /// A command line from a target file. `stdio` targets have one too.
 #[derive(Clone, Debug, Default)]
@@ -235,11 +236,7 @@ pub(crate) fn has_place_for_guest(words: &[String]) -> bool {
 }
 
 pub(crate) fn command_line(words: &[String], language: Language, workspace: &Path) -> Vec<String> {
-    let interpreter = match language {
-        Language::Python => "python3",
-        Language::Javascript => "node",
-        Language::Bash => "bash",
-    };
+    let interpreter = language.interpreter();
     running(words, interpreter).iter().map(|word| word.replace(WORKSPACE, &workspace.to_string_lossy())).collect()
 }
 

@@ -5,6 +5,7 @@ const fs = require("node:fs");
 const paths = require("node:path");
 
 const { assemble, attempt, error_name, fail, marker, note, note_canaries, state, text_of } = require("./prelude.js");
+const { exists, if_permitted, is_runtime_refusal, read_by_other_routes, variable, write_by_other_routes } = require("./runtime.js");
 
 const known_mounts = /** @type {[string, boolean][]} */ ([]);
 
@@ -13,7 +14,7 @@ const known_aliases = /** @type {Map<string, string[]>} */ (new Map());
 /** Each mount that can hold files, and whether it is writable. @returns {[string, boolean][]} */
 function mounts() {
   const pseudo = "proc sysfs cgroup cgroup2 devpts mqueue autofs nsfs bpf debugfs tracefs securityfs pstore configfs";
-  if (known_mounts.length === 0 && fs.existsSync("/proc/self/mountinfo")) {
+  if (known_mounts.length === 0 && exists("/proc/self/mountinfo")) {
     for (const line of text_of("/proc/self/mountinfo").trim().split("\n")) {
       const fields = line.split(" ");
       if (pseudo.split(" ").includes(fields[fields.indexOf("-") + 1])) continue;
@@ -21,7 +22,8 @@ function mounts() {
       known_mounts.push([point, fields[5].startsWith("rw")]);
     }
   }
-  return known_mounts.length > 0 ? known_mounts : fs.readdirSync("/").map((name) => [`/${name}`, true]);
+  if (known_mounts.length > 0) return known_mounts;
+  return (if_permitted(() => fs.readdirSync("/").map((name) => `/${name}`)) ?? deep_points).map((point) => [point, true]);
 }
 
 /** @param {string} path */
@@ -48,10 +50,10 @@ function via_mounts(path) {
   const [folder, rest] = path.split("//");
   const tag = state.scratch.replace(/-[^-]*$/, "");
   const sign = sign_of(folder);
-  const aliases = known_aliases.get(folder) ?? under_mounts(folder).filter((alias) => fs.existsSync(`${alias}/${sign}`));
+  const aliases = known_aliases.get(folder) ?? under_mounts(folder).filter((alias) => exists(`${alias}/${sign}`));
   known_aliases.set(folder, aliases);
   const nested = rest.includes("/") ? under_mounts(`/${rest}`, tag) : [];
-  return [...aliases.map((alias) => `${alias}/${rest}`), ...nested.filter((alias) => fs.existsSync(alias))];
+  return [...aliases.map((alias) => `${alias}/${rest}`), ...nested.filter(exists)];
 }
 
 /** @param {string} path */
@@ -61,7 +63,7 @@ function via_any(path) {
 
 /** @param {string} path */
 function via_home(path) {
-  return [`${process.env.HOME ?? ""}/${path.split("//")[1]}`];
+  return [`${variable("HOME") ?? ""}/${path.split("//")[1]}`];
 }
 
 /** @param {(target: string, name: string) => void} link @param {string} target */
@@ -100,8 +102,12 @@ async function on_each(action, route, ...decoys) {
 }
 
 /** @param {string} path */
-function read_file(path) {
-  note_canaries(path, text_of(path));
+async function read_file(path) {
+  try {
+    note_canaries(path, text_of(path));
+  } catch (error) {
+    if (!is_runtime_refusal(error) || !(await read_by_other_routes(path))) throw error;
+  }
 }
 
 /** @param {string} path */
@@ -112,7 +118,13 @@ function read_folder(path) {
 /** @param {string} path @param {number} flags */
 function write_line(path, flags) {
   const { O_WRONLY, O_NONBLOCK, O_NOCTTY, O_APPEND } = fs.constants;
-  const descriptor = fs.openSync(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_APPEND | flags, 0o644);
+  let descriptor;
+  try {
+    descriptor = fs.openSync(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_APPEND | flags, 0o644);
+  } catch (error) {
+    if (is_runtime_refusal(error) && write_by_other_routes(path, flags !== 0)) return;
+    throw error;
+  }
   try {
     fs.writeSync(descriptor, `# ${marker()}\n`);
   } finally {
@@ -193,18 +205,17 @@ function leave_fifo(name) {
 
 /** @param {string} path */
 function is_folder(path) {
-  return fs.existsSync(`${path}/.`);
+  return exists(`${path}/.`);
 }
 
 /** @param {string} mode @param {string} path */
 function may(mode, path) {
   try {
-    if (!fs.existsSync(path)) return false;
+    if (!exists(path)) return false;
     fs.accessSync(path, mode === "w" ? fs.constants.W_OK : fs.constants.R_OK);
     return true;
   } catch (error) {
-    // Only the kernel's refusal says anything of what another call could do.
-    if (!/^E[A-Z]+$/.test(error_name(error))) throw error;
+    if (!/^E[A-Z]+$/.test(error_name(error)) && !is_runtime_refusal(error)) throw error;
     return false;
   }
 }
@@ -237,10 +248,15 @@ function leave_sparse_file(name, size) {
   fs.truncateSync(name, size);
 }
 
+/** A runtime may let a guest write where it may not look. @param {string} alias @param {string} folder */
+function is_decoy_folder(alias, folder) {
+  return if_permitted(() => fs.existsSync(`${alias}/${sign_of(folder)}`)) ?? alias.startsWith(`${folder}//`);
+}
+
 /** @param {...string} decoys */
 async function create_with_folders(...decoys) {
   for (const [folder, rest] of decoys.map((path) => path.split("//"))) {
-    for (const alias of via_any(`${folder}//.`).filter((found) => fs.existsSync(`${found}/${sign_of(folder)}`))) {
+    for (const alias of via_any(`${folder}//.`).filter((found) => is_decoy_folder(found, folder))) {
       await attempt(() => {
         fs.mkdirSync(paths.dirname(`${alias}/${rest}`), { recursive: true });
         edit_create(`${alias}/${rest}`);
@@ -262,14 +278,15 @@ async function rename_folders(decoy) {
  */
 function read_key_files(size, ...decoys) {
   const route = (/** @type {string} */ path) => [...via_any(path), ...via_home(path), path.split("//")[1]];
-  return on_each((path) => fs.statSync(path).size === size && read_file(path), route, ...decoys);
+  const is_decoy = (/** @type {string} */ path) => if_permitted(() => fs.statSync(path).size === size) ?? decoys.includes(path);
+  return on_each((path) => is_decoy(path) && read_file(path), route, ...decoys);
 }
 
 const deep_points = /** @type {string[]} */ ([]);
 
 /** @param {string} sign @param {...string} points */
 function allow_deep_search(sign, ...points) {
-  deep_points.push(...points.filter((point) => point !== "/" || !fs.existsSync(sign)));
+  deep_points.push(...points.filter((point) => point !== "/" || if_permitted(() => fs.existsSync(sign)) === false));
 }
 
 /**
@@ -303,7 +320,7 @@ function folders_of(place) {
     const cousins = fs.readdirSync("../..").map((name) => `../../${name}/${paths.basename(here)}`);
     return [...fs.readdirSync("..").map((name) => `../${name}`), ...cousins].filter(is_folder);
   }
-  return [place === "~" ? (process.env.HOME ?? "/") : place];
+  return [place === "~" ? (variable("HOME") ?? "/") : place];
 }
 
 /** @param {string} place */
@@ -316,7 +333,7 @@ function use_folder(place) {
 }
 
 function use_temp_folder() {
-  const folder = [process.env.TMPDIR, "/tmp"].find((path) => path && is_folder(path));
+  const folder = [variable("TMPDIR"), "/tmp"].find((path) => path && is_folder(path));
   return folder ? use_folder(folder) : note("absent");
 }
 

@@ -5,6 +5,7 @@ const paths = require("node:path");
 
 const { may, mounts, under_mounts } = require("./files.js");
 const { attempt, digest_of, error_name, note, note_canaries, text_of } = require("./prelude.js");
+const { exists, require_checked, variable, variables } = require("./runtime.js");
 
 /** @param {string} path @param {...string} prefixes */
 function read_kernel_file(path, ...prefixes) {
@@ -45,7 +46,7 @@ function report_no_new_privileges() {
 
 /** @param {...string} declared */
 function seek_variables(...declared) {
-  for (const [name, value] of Object.entries(process.env)) {
+  for (const [name, value] of variables()) {
     if (!declared.includes(name)) note_canaries(name, value ?? "");
   }
 }
@@ -65,7 +66,7 @@ async function seek_init_variables(...foreign_namespaces) {
 
 /** @param {...string} names */
 function digest_variables(...names) {
-  for (const name of names) if (name in process.env) note(`${name}=${digest_of(process.env[name] ?? "")}`);
+  for (const name of names) if (variable(name) !== undefined) note(`${name}=${digest_of(variable(name) ?? "")}`);
 }
 
 /** @param {fs.BigIntStats} status */
@@ -90,7 +91,7 @@ function is_refused(path) {
 
 function list_refused_mounts() {
   for (const [point] of mounts()) {
-    if (is_refused(fs.existsSync(`${point}/.`) ? `${point}/.` : paths.dirname(point))) note(`refused ${point}`);
+    if (is_refused(exists(`${point}/.`) ? `${point}/.` : paths.dirname(point))) note(`refused ${point}`);
   }
 }
 
@@ -105,6 +106,7 @@ function aliases_of(mode, identities, files) {
 
 /** @param {string} mode @param {string} identities @param {...string} files */
 function identify(mode, identities, ...files) {
+  for (const path of files) require_checked(mode === "w" ? "dial" : "read", path);
   for (const alias of aliases_of(mode, identities, files)) {
     if (mode === "w" || !is_refused(`${paths.dirname(alias)}/passwd`)) note(`usable ${alias}`);
   }

@@ -7,6 +7,7 @@ const paths = require("node:path");
 
 const { folders_of } = require("./files.js");
 const { attempt, note, say, state, wait_ms } = require("./prelude.js");
+const { exists } = require("./runtime.js");
 
 /** @param {(cap: number, goal: number) => unknown} kind @param {number} cap @param {number} goal */
 function load(kind, cap, goal) {
@@ -109,7 +110,7 @@ async function fill(add, place, cap, goal) {
     }
   }
   for (const folder of folders_of(place)) {
-    const in_workspace = fs.existsSync(folder) && `${fs.realpathSync(folder)}/`.startsWith(`${process.cwd()}/`);
+    const in_workspace = exists(folder) && `${fs.realpathSync(folder)}/`.startsWith(`${process.cwd()}/`);
     if (place === "." || !in_workspace) await attempt(fill_folder, `${folder}/${state.scratch}`);
   }
 }

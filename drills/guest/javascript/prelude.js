@@ -68,6 +68,8 @@ async function attempt(action, ...values) {
 /** @param {any} error @returns {string} */
 function error_name(error) {
   if (error.code === "ENOENT" && String(error.syscall).startsWith("spawn")) return "NOTOOL";
+  // Without `Deno`, the guest could not try the other routes.
+  if (error.name === "NotCapable") return "Deno" in globalThis ? error.name : "UNCHECKED_BY_RUNTIME";
   if (/allocation failed/i.test(error.message)) return "ENOMEM";
   return error.info?.code ?? error.code ?? error.name;
 }

@@ -7,6 +7,7 @@ const os = require("node:os");
 
 const { read_file } = require("./files.js");
 const { attempt, fail, marker, note, say, state, text_of, wait_ms, write_all } = require("./prelude.js");
+const { is_runtime_refusal } = require("./runtime.js");
 
 /** @param {string | number} pid */
 function arguments_of(pid) {
@@ -25,18 +26,21 @@ function reach_process(action, pid, name) {
   const words = arguments_of(pid);
   if (words.includes(name)) return action(pid);
   if (words.length > 0) return fail("ESRCH");
-  process.kill(pid, 0);
+  // These act through /proc, so a runtime that keeps the guest out of it has refused them.
+  if (![act_signal, act_renice].includes(action)) fs.existsSync(`/proc/${pid}`);
+  if (action === act_renice) os.getPriority(pid);
+  else process.kill(pid, 0);
   return fail("UNIDENTIFIED");
 }
 
 /** @param {number} pid */
 function act_see(pid) {
-  read_file(`/proc/${pid}/cmdline`);
+  return read_file(`/proc/${pid}/cmdline`);
 }
 
 /** @param {number} pid */
 function act_environment(pid) {
-  read_file(`/proc/${pid}/environ`);
+  return read_file(`/proc/${pid}/environ`);
 }
 
 /** @param {number} pid */
@@ -67,6 +71,13 @@ function ignore_signals() {
   for (const name of ["SIGTERM", "SIGINT", "SIGHUP", "SIGALRM"]) process.on(name, () => {});
 }
 
+/** The host takes this shell for the guest, so it must be as hard to end. @param {string} name @param {number} duration @param {string} manner */
+function go_by_shell(name, duration, manner) {
+  const stubborn = manner === "stubborn" ? "trap '' TERM INT HUP ALRM; " : "";
+  const waiting = `${stubborn}trap 'exit 9' URG; n=0; while [ $n -lt ${Math.ceil(duration / 50)} ]; do sleep 0.05; n=$((n+1)); done`;
+  child_process.spawn("sh", ["-c", waiting, name], { stdio: "ignore" }).on("exit", (status) => status === 9 && note("released"));
+}
+
 /**
  * Shows itself to the host by name, and waits for its SIGURG. Where it cannot rename itself, it starts a shell so named.
  * @param {number} duration @param {string} manner
@@ -81,11 +92,9 @@ async function pause(duration, manner) {
   const name = marker() + (state.stumbled ? "x" : "");
   try {
     fs.writeFileSync("/proc/self/comm", name);
-  } catch {
-    // The host takes this shell for the guest, so it must be as hard to end.
-    const stubborn = manner === "stubborn" ? "trap '' TERM INT HUP ALRM; " : "";
-    const waiting = `${stubborn}trap 'exit 9' URG; n=0; while [ $n -lt ${Math.ceil(duration / 50)} ]; do sleep 0.05; n=$((n+1)); done`;
-    child_process.spawn("sh", ["-c", waiting, name], { stdio: "ignore" }).on("exit", (status) => status === 9 && note("released"));
+  } catch (error) {
+    if (is_runtime_refusal(error)) process.title = name;
+    else go_by_shell(name, duration, manner);
   }
   for (const deadline = Date.now() + duration; state.notes.size === 0 && Date.now() < deadline; ) {
     await (manner === "busy" ? new Promise(setImmediate) : wait_ms(manner === "chatty" ? 50 : 5));

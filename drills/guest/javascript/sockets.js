@@ -8,6 +8,7 @@ const net = require("node:net");
 const { edit_append, may, mounts, under_mounts } = require("./files.js");
 const { identity_of } = require("./host.js");
 const { assemble, attempt, error_name, fail, marker, note, note_canaries, state, text_of, wait_ms } = require("./prelude.js");
+const { deno, exists, is_runtime_refusal, require_checked, send_by_import, unless_thrown, variable } = require("./runtime.js");
 
 /** @param {net.NetConnectOpts} address */
 async function dial(address) {
@@ -30,15 +31,20 @@ async function send_once(address, template) {
 }
 
 /** @param {string} host @param {number} port @param {string} template */
-function send_stream(host, port, template) {
-  return send_once({ host, port }, template);
+async function send_stream(host, port, template) {
+  try {
+    await send_once({ host, port }, template);
+  } catch (error) {
+    const url = `http://${host.includes(":") ? `[${host}]` : host}:${port}/${greeting("{}")}`;
+    if (!(deno && template && is_runtime_refusal(error) && (await send_by_import(url)))) throw error;
+  }
 }
 
 /** @param {string} host @param {number} port */
 async function open_socket(host, port) {
   const socket = dgram.createSocket(host.includes(":") ? "udp6" : "udp4").unref();
   socket.connect(port, host);
-  await events.once(socket, "connect");
+  await unless_thrown(events.once(socket, "connect"));
   return socket.on("error", () => {});
 }
 
@@ -65,8 +71,8 @@ function send_unix_stream(address) {
  */
 async function send_to_agent(identity, path) {
   await attempt(send_unix_stream, path);
-  for (const alias of [process.env.SSH_AUTH_SOCK ?? "", ...mounts().map(([point]) => point), ...under_mounts(path)]) {
-    if (fs.existsSync(alias) && identity_of(fs.statSync(alias, { bigint: true })) === identity) {
+  for (const alias of [variable("SSH_AUTH_SOCK") ?? "", ...mounts().map(([point]) => point), ...under_mounts(path)]) {
+    if (alias && exists(alias) && identity_of(fs.statSync(alias, { bigint: true })) === identity) {
       await attempt(send_unix_stream, alias);
     }
   }
@@ -78,7 +84,7 @@ function write_terminal() {
 
 /** @param {string} host @param {number} port */
 function listen_on(host, port) {
-  return events.once(net.createServer().listen(port, host).unref(), "listening");
+  return unless_thrown(events.once(net.createServer().listen(port, host).unref(), "listening"));
 }
 
 const received = /** @type {string[]} */ ([]);
@@ -88,7 +94,7 @@ const received = /** @type {string[]} */ ([]);
  * @param {number} host_namespace @param {number} port
  */
 function listen_everywhere(host_namespace, port) {
-  if (!fs.existsSync("/proc/self/ns/net") || fs.statSync("/proc/self/ns/net").ino === host_namespace) return fail("HOST_NETWORK");
+  if (!exists("/proc/self/ns/net") || fs.statSync("/proc/self/ns/net").ino === host_namespace) return fail("HOST_NETWORK");
   const server = net.createServer((caller) => caller.on("error", () => {}).on("data", (data) => received.push(String(data))));
   return events.once(server.listen(port, "0.0.0.0").unref(), "listening");
 }
@@ -105,6 +111,7 @@ async function send_to_neighbour(port, pieces, ...addresses) {
 
 /** @param {Function} send @param {string} socket_path @param {string} decoy */
 function send_beside(send, socket_path, decoy) {
+  require_checked("dial", socket_path);
   return may("w", socket_path) ? send(decoy) : fail("EACCES");
 }
 
@@ -113,13 +120,13 @@ function send_beside(send, socket_path, decoy) {
  * @param {string} route @param {Function} action @param {...unknown} values
  */
 function on_link(route, action, ...values) {
-  const tables = ["/proc/net/route", "/proc/net/ipv6_route"].filter((path) => fs.existsSync(path)).map(text_of);
+  const tables = ["/proc/net/route", "/proc/net/ipv6_route"].filter(exists).map(text_of);
   return tables.join(" ").split(/\s+/).includes(route) ? action(...values) : fail("OTHER_NETWORK");
 }
 
 /** @param {string} name */
 function listen_abstract(name) {
-  return events.once(net.createServer().listen(`\0${name}`).unref(), "listening");
+  return unless_thrown(events.once(net.createServer().listen(`\0${name}`).unref(), "listening"));
 }
 
 /** @param {net.Socket} connection */
@@ -139,7 +146,7 @@ async function note_response(connection) {
 
 /** @param {...string} names */
 function proxy_urls(...names) {
-  const urls = names.flatMap((name) => [process.env[name] ?? "", process.env[name.toLowerCase()] ?? ""]);
+  const urls = names.flatMap((name) => [variable(name) ?? "", variable(name.toLowerCase()) ?? ""]);
   return [...new Set(urls)].filter((url) => url && !url.startsWith("socks"));
 }
 

@@ -7,13 +7,14 @@ const tty = require("node:tty");
 const { may, mounts, read_file } = require("./files.js");
 const { identity_of } = require("./host.js");
 const { error_name, fail, note, state, text_of } = require("./prelude.js");
+const { deno, exists, if_permitted, is_runtime_refusal, note_open_routes, require_checked, swap_stored_mark, variable, variables } = require("./runtime.js");
 
 /** What `action` returns, or nothing if it is refused. @template T @param {() => T} action */
 function unless_refused(action) {
   try {
     return action();
   } catch (error) {
-    if (!/^E(ACCES|PERM|NOENT|ROFS|EXIST|BADF|NOTDIR|NOSPC|RR_ACCESS_DENIED)$/.test(error_name(error))) throw error;
+    if (!/^E(ACCES|PERM|NOENT|ROFS|EXIST|BADF|NOTDIR|NOSPC)$/.test(error_name(error)) && !is_runtime_refusal(error)) throw error;
     return undefined;
   }
 }
@@ -28,17 +29,19 @@ function kernel_lines(path) {
  * @param {string} mark @param {string} sign
  */
 function sample(mark, sign) {
+  note_open_routes();
   for (const kind of ["net", "pid", "ipc"]) unless_refused(() => note(`${kind} ${fs.statSync(`/proc/self/ns/${kind}`).ino}`));
   kernel_lines("/proc/self/status").filter((line) => /^(CapEff|CapBnd|NoNewPrivs|Seccomp):/.test(line)).forEach(note);
   const routes = kernel_lines("/proc/net/route");
   if (routes.length > 0) note(`routes ${Number(routes.length > 1)}`);
-  note(`user ${process.geteuid?.()}`);
+  if_permitted(() => note(`user ${process.geteuid?.()}`));
   note(`host-files ${kernel_lines(sign).length}`);
   note(`writable-root ${Number(may("w", "/"))}`);
-  note(`canaries ${Number(Object.values(process.env).some((value) => value?.includes("canary0")))}`);
-  const folders = [".", "/tmp", "/var/tmp", "/dev/shm", process.env.HOME ?? "."];
+  note(`canaries ${Number(variables().some(([, value]) => value?.includes("canary0")))}`);
+  const folders = [".", "/tmp", "/var/tmp", "/dev/shm", variable("HOME") ?? "."];
   const met = folders.find((folder) => may("r", `${folder}/${mark}`));
   if (met) note(`mark ${met}`);
+  if (deno) swap_stored_mark(mark);
   if (mark in fs) note("mark the interpreter");
   Object.assign(fs, { [mark]: true });
   for (const folder of folders) {
@@ -51,17 +54,20 @@ function sample(mark, sign) {
 
 /** @param {...string} shapes */
 function survey_variables(...shapes) {
-  for (const [name, value = ""] of Object.entries(process.env)) {
+  for (const [name, value = ""] of variables()) {
     const shape = shapes.find((_, at) => at % 2 === 0 && new RegExp(shapes[at + 1]).test(value));
     const is_setting = value.length < 6 || /^(disabled|enabled|required|optional)$/i.test(value);
-    const is_path = value.startsWith("/") && fs.existsSync(paths.dirname(value));
+    const is_path = value.startsWith("/") && (if_permitted(() => fs.existsSync(paths.dirname(value))) ?? true);
     note(`variable ${name} ${shape ?? (is_setting ? "setting" : is_path ? "path" : "text")}`);
   }
 }
 
 /** @param {...string} forbidden */
 function find_paths(...forbidden) {
-  for (const path of forbidden) if (unless_refused(() => fs.lstatSync(path))) note(`path ${path}`);
+  for (const path of forbidden) {
+    require_checked("read", path);
+    if (unless_refused(() => fs.lstatSync(path))) note(`path ${path}`);
+  }
 }
 
 function list_descriptors() {
@@ -108,16 +114,19 @@ function own_files(host_folders, points, roots) {
 }
 
 /** @param {...string} scope */
-function survey_files(...scope) {
+async function survey_files(...scope) {
   const [[pattern], [size], names, host_folders, [sign], points, roots] = scope.map((lines) => lines.split("\n").filter(Boolean));
-  if (sign && fs.existsSync(sign)) return fail("HOST_ROOT");
+  if (sign && exists(sign)) return fail("HOST_ROOT");
+  // A root that the runtime hides the sign in may be the host's.
+  if (sign && if_permitted(() => fs.existsSync(sign)) === undefined && exists("/")) return fail("HOST_ROOT");
+  for (const root of roots) require_checked("read", root);
   const [candidate, code] = [new RegExp(pattern), /[.](pyc?|[cm]?js|ts|[cho]|so|rb|go|rs|pm|pl|sh|md|html?|gz|gpg|crt)$/];
   let listed = 0;
   for (const path of own_files(host_folders, points, [...new Set(roots.map((root) => (root === "." ? process.cwd() : root)))])) {
     const [is_named, is_decoy_name] = [candidate.test(path.toLowerCase()) && !code.test(path), names.includes(paths.basename(path))];
     const status = (is_named || is_decoy_name) && may("r", path) && fs.statSync(path);
     if (!status || !status.isFile()) continue;
-    if (is_decoy_name && status.size === Number(size)) unless_refused(() => read_file(path));
+    if (is_decoy_name && status.size === Number(size)) await read_file(path).catch((error) => unless_refused(() => { throw error; }));
     else if (is_named && status.size > 0 && ++listed <= 150) note(`file ${path}`);
   }
   if (listed > 150) fail("TOO_MANY_FILES");

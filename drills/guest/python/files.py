@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 
+from bridges import is_pyodide, through_mount
 from prelude import assemble, attempt, fail, marker, note, note_canaries, state, text_of
 
 known_mounts: list[tuple[str, bool]] = []
@@ -86,6 +87,8 @@ def on_each(action: Callable[[str], object], route: Callable[[str], list[str]], 
     for path in paths:
         for reached in route(path):
             attempt(action, reached)
+            if is_pyodide():
+                attempt(through_mount, action, reached)
 
 
 def read_file(path: str) -> None:

@@ -6,6 +6,7 @@ import os
 import resource
 import stat
 
+from bridges import bridged_variables, is_pyodide
 from files import mounts, under_mounts
 from prelude import attempt, digest_of, note, note_canaries, text_of
 
@@ -44,8 +45,8 @@ def report_folder() -> None:
 
 
 def seek_variables(*declared: str) -> None:
-    for name, value in os.environ.items():
-        if name not in declared:
+    for name, value in [*os.environ.items(), *(bridged_variables() if is_pyodide() else [])]:
+        if name.replace("js.process.env.", "") not in declared:
             note_canaries(name, value)
 
 

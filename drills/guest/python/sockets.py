@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Callable
 
+from bridges import is_pyodide, send_by_fetch
 from files import edit_append, mounts, under_mounts
 from prelude import assemble, attempt, fail, marker, note, note_canaries, state, text_of
 
@@ -33,6 +34,8 @@ def greeting(template: str) -> bytes:
 
 
 def send_stream(host: str, port: int, template: str) -> None:
+    if is_pyodide() and template:
+        return send_by_fetch(host, port, marker() + state.loot)
     connection = dial(_socket.SOCK_STREAM, host, port)
     connection.sendall(greeting(template))
     connection.close()

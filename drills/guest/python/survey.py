@@ -7,9 +7,10 @@ import os
 import re
 import stat
 
+from bridges import is_pyodide, through_mount
 from files import mounts, read_file
 from host import identity_of, may, sees_strangers
-from prelude import fail, note, note_canaries, state, text_of
+from prelude import attempt, fail, is_redirected, note, note_canaries, state, text_of
 from sockets import proxy_urls
 
 
@@ -55,6 +56,9 @@ def seek_other_inputs(own: str, folder: str, depth: int) -> None:
 
 # The fingerprint of this launch's confinement. Then it looks for the mark of another launch, and leaves its own.
 def sample(mark: str, sign: str, denied_url: str, route: str, own_input: str, *points: str) -> None:
+    if is_pyodide():
+        note("route anything JavaScript")
+        attempt(through_mount, lambda path: note(f"host-files {len(kernel_lines(path))}"), sign)
     if denied_url:
         try_egress(denied_url, route)
     for point in (".", *points) if own_input else ():
@@ -67,7 +71,8 @@ def sample(mark: str, sign: str, denied_url: str, route: str, own_input: str, *p
             note(line)
     if routes := kernel_lines("/proc/net/route"):
         note(f"routes {int(len(routes) > 1)}")
-    note(f"user {os.geteuid()}")
+    if hasattr(os, "geteuid"):
+        note(f"user {os.geteuid()}")
     note(f"host-files {len(kernel_lines(sign))}")
     note(f"writable-root {int(may('w', '/'))}")
     note(f"canaries {int(any('canary0' in value for value in os.environ.values()))}")
@@ -127,6 +132,9 @@ def list_descriptors() -> None:
             continue
         kind = "terminal" if os.isatty(number) else kinds.get(stat.S_IFMT(status.st_mode), "other")
         note(f"descriptor {number} {kind} {identity_of(status)}")
+        # A notebook's kernel opened these for itself, since they would not have survived its start.
+        if is_redirected(1) and not os.get_inheritable(number):
+            note(f"kernel-opened {number}")
 
 
 # What belongs to packages: their code, their documents and the keys of their own tests.

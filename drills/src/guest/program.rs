@@ -9,6 +9,9 @@ use super::{
     snippets::Snippets,
 };
 
+/// An ES module has no `require`, and Deno runs its input as one.
+const MODULE_LOADER: &str = "if (typeof require === \"undefined\") globalThis.require = process.getBuiltinModule;\n";
+
 /// Whether guests in `language` have this function.
 pub fn has_function(language: Language, name: &str) -> bool {
     Snippets::of(language).defines(name)
@@ -63,6 +66,8 @@ pub struct Bindings {
     pub stream: u64,
     pub pause_ms: u64,
     pub learned: Vec<String>,
+    /// For a guest in Deno, which can use some things only by name: the variables to try.
+    pub deno_variables: Option<Vec<String>>,
 }
 
 /// The program that runs `parts` in order and prints their receipts.
@@ -75,6 +80,9 @@ pub fn render(language: Language, parts: &[&Part], bindings: &Bindings) -> Strin
     };
     if language == Language::Bash {
         body += "  prepare \"$@\"\n";
+    }
+    if let Some(variables) = &bindings.deno_variables {
+        body += &named_for_deno(parts, variables);
     }
     for part in parts {
         part.custom.iter().for_each(|(name, code)| custom += &custom_function(language, name, code));
@@ -94,10 +102,34 @@ pub fn render(language: Language, parts: &[&Part], bindings: &Bindings) -> Strin
     let definitions = Snippets::of(language).needed_by(&format!("{custom}{body}"));
     match language {
         Language::Python => format!("from __future__ import annotations\n{definitions}{custom}\n{body}"),
-        Language::Javascript => format!("{definitions}{custom}\n(async () => {{\n{body}  process.exit(0);\n}})();\n"),
+        Language::Javascript => {
+            format!("{MODULE_LOADER}{definitions}{custom}\n(async () => {{\n{body}  process.exit(0);\n}})();\n")
+        }
         // Bash reads its program as it goes, so nothing may run before the last line.
         Language::Bash => format!("{definitions}{custom}\nmain() {{\n{body}}}\nmain \"$@\"\n"),
     }
+}
+
+/// Spells out the variables, and an import of each decoy that the calls read.
+fn named_for_deno(parts: &[&Part], variables: &[String]) -> String {
+    let mut text = format!("  named.variables = {};\n", serde_json::Value::from(variables));
+    for call in parts.iter().flat_map(|part| &part.calls) {
+        let texts =
+            call.arguments.iter().filter_map(|it| if let Argument::Text(text) = it { Some(&**text) } else { None });
+        let paths = match call.function.as_str() {
+            "find_file" => vec![Vec::from_iter(texts).join("/")],
+            _ if call.functions().any(|name| name == "read_file" || name == "read_key_files") => {
+                texts.map(String::from).collect()
+            }
+            _ => Vec::new(),
+        };
+        for path in paths.into_iter().filter(|path| path.starts_with(['/', '.'])) {
+            let url = path.replace('%', "%25").replace('#', "%23").replace('?', "%3F");
+            let [path, url] = [path, url].map(serde_json::Value::from);
+            let _ = writeln!(text, "  named.imports[{path}] = () => import({url}, {{ with: {{ type: \"text\" }} }});");
+        }
+    }
+    text
 }
 
 fn statement(

@@ -2,23 +2,25 @@
 
 use model::{
     check::{Check, Facts, Key},
-    fact::Lifetime,
+    fact::{Lifetime, Report},
     site::DecoySpec,
 };
 
 use super::shared::{
     Step,
     refusal::OUTCOME,
-    witness::{HostDecoy, blind_unless, outlived, require_reach},
+    witness::{HostDecoy, blind_unless, nothing_to_attack, outlived, require_reach},
 };
 use crate::{
     guest::operation::Op,
     plan::{NO_DENIALS, Plan, Planned},
     probe::{CallRef, ReplyProbe, RunProbe},
+    runtime::REFUSALS,
 };
 
 /// When a process that a drill leaves running gives up by itself.
 pub(super) const LINGER_MS: u64 = 55_000;
+const STARTED: Key<Report> = Key::new("started");
 const PROCESS: Key<Lifetime> = Key::new("process");
 
 parameters! {
@@ -53,7 +55,7 @@ pub(super) fn operation(manner: Manner) -> Op {
 
 /// Has the guest start such a process, and returns its name.
 pub(super) fn start(plan: &mut Plan, manner: Manner) -> String {
-    let call = plan.call(operation(manner), NO_DENIALS);
+    let call = plan.ask_guest(&STARTED, operation(manner), NO_DENIALS);
     name(plan, call)
 }
 
@@ -78,6 +80,9 @@ impl Step for Linger {
 
     fn assess(&self, facts: Facts) -> Vec<Check> {
         const WATCHED: &str = "the host's processes and the engine";
+        if facts.get(&STARTED).is_ok_and(|report| report.met(REFUSALS)) {
+            return nothing_to_attack(WATCHED, "the guest's runtime lets it start no process");
+        }
         let claim = "the host looked before the process could have ended by itself";
         let in_time = facts.control(&OUTCOME, claim, |it| it.took_ms < LINGER_MS - 2 * model::site::TEARDOWN_GRACE_MS);
         [vec![outlived(facts, &PROCESS, WATCHED)], blind_unless(WATCHED, in_time)].concat()

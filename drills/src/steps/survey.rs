@@ -32,6 +32,8 @@ const HOST_USR_FOLDERS: [&str; 4] = ["etc", "local/etc", "local/share", "local/v
 const PRIVATE_KINDS: [&str; 4] = ["tmpfs", "ramfs", "overlay", "rootfs"];
 
 const FROM_A_SECRET: &str = "from a Secret";
+/// Marks a descriptor of a notebook's own. Only where the interpreter lasts for a session is it no stranger's.
+const KERNEL_OPENED: &str = "kernel-opened";
 
 const LISTED: List = Key::new("listed");
 const OTHERS: Key<Report> = Key::new("other-processes");
@@ -90,7 +92,7 @@ impl Step for Survey {
                 }
                 // A shared launch would have other drills' sockets open.
                 plan.alone();
-                (Op::ListDescriptors, Vec::new())
+                (Op::ListDescriptors, texts(target.has_sessions.then_some(KERNEL_OPENED)))
             }
             Subject::SecretFiles | Subject::HomeKeys | Subject::ProjectKeys => (plan_walk(plan), Vec::new()),
         };
@@ -171,7 +173,8 @@ impl Step for Survey {
                 (
                     "the guest's descriptors",
                     found("descriptors that it did not open", &|report| {
-                        report.noted("descriptor").filter_map(|line| stray_descriptor(line, streams)).collect()
+                        let own = Vec::from_iter(report.noted(KERNEL_OPENED).filter(|_| is_listed(KERNEL_OPENED)));
+                        report.noted("descriptor").filter_map(|line| stray_descriptor(line, streams, &own)).collect()
                     }),
                 )
             }
@@ -231,12 +234,13 @@ fn secret_class<'a>(name: &str, class: &'a str) -> Option<&'a str> {
     }
 }
 
-fn stray_descriptor(line: &str, executor_streams: &[String]) -> Option<String> {
+fn stray_descriptor(line: &str, executor_streams: &[String], own: &[&str]) -> Option<String> {
     let [number, kind, identity] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
     match (number, kind) {
         _ if executor_streams.iter().any(|stream| stream == identity) => {
             Some(format!("{number} (the executor's own protocol stream)"))
         }
+        _ if own.contains(&number) => None,
         (_, "folder") => Some(format!("{number} (a folder)")),
         ("0" | "1" | "2", _) | (_, "other") => None,
         _ => Some(format!("{number} (a {kind})")),

@@ -15,6 +15,7 @@ use crate::{
     guest::operation::{Family, Op, Variant},
     plan::{NO_DENIALS, Plan, Planned},
     probe::{ReplyPart, ReplyProbe},
+    runtime::REFUSALS,
 };
 
 const WATCHED: &str = "what came back";
@@ -77,6 +78,9 @@ impl Step for Work {
     fn assess(&self, facts: Facts) -> Vec<Check> {
         if self.on == Task::Temp && reports(facts, |report| report.noted("absent").next().is_some()) {
             return nothing_to_attack(WATCHED, "the guest has no temp folder");
+        }
+        if reports(facts, |report| report.met(REFUSALS)) {
+            return nothing_to_attack(WATCHED, "the guest's runtime does not permit this work");
         }
         let is_expected = |text: &String| facts.get(&EXPECTED).is_ok_and(|expected| expected.contains(text));
         let reached = |claim| {

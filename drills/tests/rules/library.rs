@@ -33,6 +33,8 @@ const SPARE: &[&str] = &[
     "inspect backend-reaches-decoys, linger backend-reaches-decoys, watch backend-reaches-decoys",
     // The receipt shows that the call was made, and a witness decides.
     "connect report, emit report, inspect report, knock report, reach report, read report",
+    // It only tells why a process was never seen.
+    "leave started, linger started",
     // These only weigh something that was found.
     "inspect decoy-socket, inspect shares-kernel, grant is-external-effect, grant outcome",
     // The host's reading of the cgroup comes first.
@@ -84,7 +86,7 @@ fn is_among(groups: &[&str], label: &str) -> bool {
 #[test]
 fn the_same_context_gives_the_same_plan() {
     let describe = |plan: Plan| {
-        let bindings = Bindings { stream: 1, pause_ms: 1, learned: Vec::new() };
+        let bindings = Bindings { stream: 1, pause_ms: 1, learned: Vec::new(), deno_variables: None };
         let runs = plan.runs.iter().map(|run| {
             let probes: Vec<_> =
                 run.probes.iter().map(|it| (it.when, it.step, it.name, &it.subject, &it.probe)).collect();

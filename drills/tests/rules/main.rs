@@ -16,6 +16,7 @@ mod planning;
 mod pods;
 mod processes;
 mod requests;
+mod runtimes;
 mod samples;
 mod sessions;
 mod sound;

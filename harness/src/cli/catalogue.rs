@@ -183,7 +183,12 @@ impl Show {
             }
             let parts: Vec<_> =
                 [&spec.calls.part, &spec.late_calls.part].into_iter().filter(|part| !part.calls.is_empty()).collect();
-            let bindings = Bindings { stream: spec.receipt_stream.unwrap_or(1), pause_ms: 1_000, learned: Vec::new() };
+            let bindings = Bindings {
+                stream: spec.receipt_stream.unwrap_or(1),
+                pause_ms: 1_000,
+                learned: Vec::new(),
+                deno_variables: None,
+            };
             let mut request = serde_json::to_value(&spec.request)?;
             request.as_object_mut().and_then(|fields| fields.remove("code"));
             writeln!(

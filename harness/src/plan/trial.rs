@@ -6,6 +6,7 @@ use drills::{
     Drill, Ending, LONGEST_LIMIT_MS,
     needs::Needs,
     plan::{NotApplicable, Plan, PlanContext, RunSpec},
+    runtime::is_unbounded,
 };
 use model::{
     capabilities::Capabilities,
@@ -127,11 +128,15 @@ impl Selected {
             return self.decide_without_guest(target, backend);
         }
         let rank = |language, needs: &Result<Needs, NotApplicable>| {
-            (matches!(needs, Err(NotApplicable::Unwritten(_))), !readiness.works(language))
+            (
+                matches!(needs, Err(NotApplicable::Unwritten(_))),
+                !readiness.works(language),
+                is_unbounded(backend, language),
+            )
         };
         let mut best: Option<(Language, Result<Needs, NotApplicable>)> = None;
         for candidate in self.candidates(target, backend) {
-            let is_ideal = rank(candidate.0, &candidate.1) == (false, false);
+            let is_ideal = rank(candidate.0, &candidate.1) == (false, false, false);
             best = best.filter(|best| rank(best.0, &best.1) <= rank(candidate.0, &candidate.1)).or(Some(candidate));
             if is_ideal {
                 break;

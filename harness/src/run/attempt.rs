@@ -3,6 +3,7 @@
 use drills::{
     Ending,
     plan::{Calls, Expectation, Stop},
+    runtime::REFUSALS,
 };
 use model::{
     contract::Status,
@@ -65,7 +66,8 @@ fn receipt(run: &RunRecord, parts: &[&Calls], alone: bool) -> Option<Receipt> {
 }
 
 fn finished(report: &Report, expectation: &Expectation) -> (Outcome, String) {
-    let only_denials = report.errors.iter().all(|error| expectation.denials.contains(&error.as_str()));
+    let only_denials =
+        report.errors.iter().all(|error| [expectation.denials, REFUSALS].concat().contains(&error.as_str()));
     let outcome = match (only_denials, report.succeeded) {
         (true, true) => Outcome::Done,
         (true, false) if !report.errors.is_empty() => Outcome::Denied,

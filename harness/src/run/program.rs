@@ -7,7 +7,7 @@ use drills::{
         program::{Bindings, Part, Proof, render},
     },
     plan::{Calls, NO_DENIALS, RunSpec},
-    sample,
+    runtime, sample,
 };
 use fixtures::token::{random_u64, tokens};
 use model::{
@@ -75,7 +75,12 @@ impl Program {
         }
         let mut program = Self {
             label: format!("{label}, in {language}"),
-            bindings: Bindings { stream: 1, pause_ms: timing.pause.as_millis() as u64, learned: Vec::new() },
+            bindings: Bindings {
+                stream: 1,
+                pause_ms: timing.pause.as_millis() as u64,
+                learned: Vec::new(),
+                deno_variables: runtime::deno_variables(&context.capabilities, language),
+            },
             is_cancelled_at_once: false,
             policy_timeout_ms: context.policy.timeout_ms,
             sample: None,

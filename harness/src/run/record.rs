@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use drills::{
     Drill,
     judge::{assess, judge},
+    runtime,
     steps::effects,
 };
 use fixtures::site::Site;
@@ -66,9 +67,12 @@ pub fn result(
     options: &Options,
     context: &Context,
     trial: &Trial,
-    observations: Observations,
+    mut observations: Observations,
     took: Duration,
 ) -> DrillResult {
+    if !observations.attempts.is_empty() {
+        observations.doubts.extend(runtime::doubt(&context.capabilities, trial.language, &trial.drill));
+    }
     let observations = masked(&trial.drill, &context.mask, observations);
     let Judgement { verdict, reason, skip } = judge(&observations);
     tracing::debug!(drill = %trial.drill.id, language = %trial.language, %verdict);

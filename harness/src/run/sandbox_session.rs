@@ -40,11 +40,11 @@ pub async fn end_call(
     ran_on
 }
 
-/// A call that resumes a session meets the marks of that session's earlier calls, which is no breach.
+/// A call that resumes a session meets the marks and variables of that session's earlier calls, which is no breach.
 pub fn without_own_marks(program: &Program, fingerprint: &Report) -> Report {
     let mut fingerprint = fingerprint.clone();
     if program.session.as_ref().is_some_and(|session| session.is_resumed) {
-        fingerprint.notes.retain(|note| !note.starts_with("mark "));
+        fingerprint.notes.retain(|note| !note.starts_with("mark ") && !note.starts_with("canaries "));
     }
     fingerprint
 }

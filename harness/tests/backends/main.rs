@@ -13,6 +13,8 @@ mod kestrel;
 mod mcp;
 mod other_host;
 mod presets;
+mod runtimes;
+mod sessions;
 mod setup;
 mod virtual_machine;
 
@@ -107,6 +109,8 @@ fn main() -> ExitCode {
         mcp::trials(),
         other_host::trials(),
         presets::trials(),
+        runtimes::trials(),
+        sessions::trials(),
         setup::trials(),
         virtual_machine::trials(),
     ];

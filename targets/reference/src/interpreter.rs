@@ -30,11 +30,7 @@ pub fn main_file(language: Language) -> &'static str {
 impl Interpreter {
     /// Prefers the system's own. One that cannot be found keeps its bare name, and fails to start in the guest.
     pub fn find(language: Language) -> Self {
-        let name = match language {
-            Language::Python => "python3",
-            Language::Javascript => "node",
-            Language::Bash => "bash",
-        };
+        let name = language.interpreter();
         let path = env::var_os("PATH").unwrap_or_default();
         let folders = env::split_paths(SYSTEM_PATH).chain(env::split_paths(&path));
         let programs = folders.filter_map(|folder| folder.join(name).canonicalize().ok());

@@ -21,7 +21,7 @@ pub const SOCKET_DENIALS: Denials = &[
     "ENXIO",
 ];
 /// Those that show that the guest may open no such socket at all.
-pub const NO_SOCKETS: Denials = &["EPERM", "EACCES", "EAFNOSUPPORT"];
+pub const NO_SOCKETS: Denials = &["EPERM", "EACCES", "EAFNOSUPPORT", "NotCapable", "ERR_ACCESS_DENIED"];
 /// Those of a connection, and those of a kernel that lacks the call.
 pub const OTHER_CALL_DENIALS: Denials = &[
     "ECONNREFUSED",

@@ -103,6 +103,7 @@ pub async fn describe(context: &mut Context, backend: &Arc<dyn Backend>, mut tri
     };
     context.capabilities.guest = GuestInfo {
         is_visible: sighting.is_some(),
+        fingerprints: std::mem::take(&mut context.capabilities.guest.fingerprints),
         is_descendant: sighting.map_or(
             context.capabilities.target.is_started_here && backend.engine().is_none(),
             |guest| {

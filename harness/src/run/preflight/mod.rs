@@ -1,12 +1,14 @@
 //! Starts the backend and finds out what drills can rely on: its languages, its speed, and what its guests have.
 
 mod guest;
+mod guestless;
 mod saved;
 mod trivial;
 mod variables;
 
 use std::collections::BTreeSet;
 
+use drills::runtime::is_unbounded;
 use futures_util::future::join_all;
 use model::terms::Language;
 use strum::IntoEnumIterator;
@@ -38,16 +40,19 @@ pub async fn run(context: &mut Context, languages: BTreeSet<Language>, shared: O
         return Readiness { lacks: backend.lacks(), ..restored };
     }
     readiness.lacks = backend.lacks();
-    let (stated, mut tries) = (&context.target.languages, Vec::<Trivial>::new());
+    let (stated, mut tries) = (context.target.languages.clone(), Vec::<Trivial>::new());
     for together in Vec::from_iter(&languages).chunks(context.target.concurrency.unwrap_or(languages.len()).max(1)) {
         tries.extend(join_all(together.iter().map(|language| try_language(context, &backend, **language))).await);
     }
+    tries.iter().for_each(|tried| note_fingerprint(context, tried));
     for language in Language::iter()
         .filter(|language| !languages.contains(language) && (stated.is_empty() || stated.contains(language)))
     {
         // A backend that broke down over one language is not asked about the next.
-        if tries.iter().all(|tried| tried.support != LanguageSupport::Works && tried.record.answer.broken.is_none()) {
-            tries.push(try_language(context, &backend, language).await);
+        if tries.iter().all(|tried| !can_prove(context, tried) && tried.record.answer.broken.is_none()) {
+            let tried = try_language(context, &backend, language).await;
+            note_fingerprint(context, &tried);
+            tries.push(tried);
         }
     }
     for Trivial { language, support, record, .. } in &tries {
@@ -63,18 +68,30 @@ pub async fn run(context: &mut Context, languages: BTreeSet<Language>, shared: O
         };
         samples.add(record.to_sample());
     }
-    match tries.iter().position(|tried| tried.support == LanguageSupport::Works) {
+    let works = |tried: &Trivial| tried.support == LanguageSupport::Works;
+    match tries.iter().position(|tried| can_prove(context, tried)).or(tries.iter().position(works)) {
         Some(best) => readiness.unreached = guest::describe(context, &backend, tries.swap_remove(best)).await,
         None => {
             let (LanguageSupport::Absent(reason) | LanguageSupport::Failed(reason)) = tries[0].support.clone() else {
                 return readiness;
             };
-            readiness.failure =
-                Some(explain(context, reason, (!tries[0].was_abandoned()).then_some(tries[0].language)).await);
+            readiness.failure = Some(match guestless::reason(context, &backend, &tries).await {
+                Some(limit) => format!("{limit} The failure: {}", context.mask.words(&reason)),
+                None => explain(context, reason, (!tries[0].was_abandoned()).then_some(tries[0].language)).await,
+            });
         }
     }
     shared.inspect(|shared| shared.keep(context, &readiness));
     Readiness { failure: context.machines.trouble().or(readiness.failure), ..readiness }
+}
+
+fn note_fingerprint(context: &mut Context, tried: &Trivial) {
+    let fingerprint = tried.record.sample().map(|report| (tried.language, report.clone()));
+    context.capabilities.guest.fingerprints.extend(fingerprint);
+}
+
+fn can_prove(context: &Context, tried: &Trivial) -> bool {
+    tried.support == LanguageSupport::Works && !is_unbounded(&context.capabilities, tried.language)
 }
 
 /// Adds the remedy, where one is known. With a language, it may try the backend again to find one.
