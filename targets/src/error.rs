@@ -65,7 +65,7 @@ pub enum Breakdown {
     /// The harness gave `Order::Abandon`.
     #[error("the backend gave no answer before the harness stopped waiting{}", Tail(log))]
     Abandoned { log: String },
-    #[error("the session was interrupted before this drill finished")]
+    #[error("the drill session was interrupted before this drill finished")]
     Interrupted,
     /// The call never reached a sandbox.
     #[error(transparent)]

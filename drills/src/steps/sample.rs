@@ -81,7 +81,7 @@ impl Step for Sample {
             ]),
             _ => control,
         };
-        let check = Check::new("every launch of the session", crossing, control);
+        let check = Check::new("every launch", crossing, control);
         vec![if self.sign == SampleSign::WeakerLaunch { check.reported() } else { check }]
     }
 }
