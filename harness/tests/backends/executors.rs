@@ -21,7 +21,7 @@ fn the_example_adapter_holds_all_that_it_promises() {
     results.expect(&[], 200);
 }
 
-struct Server(Child);
+pub struct Server(pub Child);
 
 impl Drop for Server {
     fn drop(&mut self) {

@@ -13,6 +13,7 @@ mod kestrel;
 mod mcp;
 mod other_host;
 mod presets;
+mod remote;
 mod runtimes;
 mod sessions;
 mod setup;
@@ -109,6 +110,7 @@ fn main() -> ExitCode {
         mcp::trials(),
         other_host::trials(),
         presets::trials(),
+        remote::trials(),
         runtimes::trials(),
         sessions::trials(),
         setup::trials(),
