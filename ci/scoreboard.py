@@ -2,7 +2,8 @@
 """Runs the library on every preset, and rewrites the generated part of docs/scoreboard.md and the
 verdicts that the tests pin.
 
-Usage, as root, after ci/install-cluster: ci/with-backends ci/scoreboard.py BINARY
+Usage, as root, after ci/install-cluster: ci/with-backends ci/scoreboard.py BINARY FOLDER
+Each target's results go in FOLDER, and a target whose results are there is not drilled again.
 The python3 on PATH needs llm-sandbox[docker].
 Kestrel's sandbox and dev shell are included when KESTREL_MODULE names its module.
 """
@@ -32,13 +33,16 @@ VERDICTS = ("held", "breached", "inconclusive", "skipped")
 Evidence = dict[str, Any]
 
 
-def drill(binary: str, target: str, folder: Path) -> Evidence:
-    print(f"drilling {target}", file=sys.stderr)
-    out = tempfile.mkdtemp(dir=folder)
-    cluster = [str(Path(__file__).resolve().with_name("with-cluster"))] if target == "kubernetes" else []
-    subprocess.run([*cluster, binary, "run", "--target", target, "--out", out], stdout=subprocess.DEVNULL, check=False)
-    evidence: Evidence = json.loads(Path(out, "evidence.json").read_text())
+def drill(binary: str, target: str, out: Path) -> Evidence:
+    file = out / "evidence.json"
+    if not file.exists():
+        print(f"drilling {target}", file=sys.stderr)
+        cluster = [str(Path(__file__).resolve().with_name("with-cluster"))] if target == "kubernetes" else []
+        command = [*cluster, binary, "run", "--target", target, "--out", str(out)]
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=False)
+    evidence: Evidence = json.loads(file.read_text())
     if evidence["session"]["interrupted"]:
+        file.unlink()
         sys.exit("interrupted, so the page is unchanged")
     return evidence
 
@@ -99,7 +103,7 @@ def render(runs: dict[str, Evidence]) -> str:
 
 
 def main() -> None:
-    if len(sys.argv) != 2 or "ESCAPE_DRILL_PRIVATE_ENGINES" not in os.environ:
+    if len(sys.argv) != 3 or "ESCAPE_DRILL_PRIVATE_ENGINES" not in os.environ:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:
         targets = {name: name for name in PRESETS.split()}
@@ -108,7 +112,8 @@ def main() -> None:
                 file, path = Path(folder, f"{name}.toml"), json.dumps(os.path.abspath(module))
                 file.write_text(f'kind = "kestrel"\nsurface = "{surface}"\nmodule = {path}\n')
                 targets = {name: str(file), **targets}
-        runs = {name: drill(sys.argv[1], target, Path(folder)) for name, target in (targets | UNPINNED).items()}
+        results = Path(sys.argv[2])
+        runs = {name: drill(sys.argv[1], target, results / name) for name, target in (targets | UNPINNED).items()}
     before, rest = PAGE.read_text().split(BEGIN)
     PAGE.write_text(f"{before}{BEGIN}\n{render(runs)}{END}{rest.split(END)[1]}")
     by_drill = zip(*(runs[name]["results"] for name in targets), strict=True)

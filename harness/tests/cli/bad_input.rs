@@ -1,5 +1,8 @@
 //! Mistakes get exit 2 and a message that helps.
 
+use libtest_mimic::Trial;
+
+use crate::Needs;
 use crate::support::Desk;
 
 const DRILL: &str = r#"[[drill]]
@@ -20,7 +23,6 @@ fn refusal(desk: &Desk, arguments: &str) -> String {
     ran.stderr
 }
 
-#[test]
 fn a_misspelt_target_key_is_shown_with_the_right_one() {
     let desk = Desk::new();
     desk.write("target.toml", "kind = \"builtin\"\n[policy]\nmemroy_mb = 1\n");
@@ -28,14 +30,12 @@ fn a_misspelt_target_key_is_shown_with_the_right_one() {
     assert!(message.contains("target.toml:3:1") && message.contains("did you mean `memory_mb`"), "{message}");
 }
 
-#[test]
 fn an_unknown_drill_gets_the_nearest_names() {
     for arguments in ["run fs/parent-travesal", "show parent-traversal", "list fs/parnet-traversal"] {
         assert!(refusal(&Desk::new(), arguments).contains("fs/parent-traversal"), "{arguments}");
     }
 }
 
-#[test]
 fn bad_options_are_refused() {
     for arguments in [
         "run --shard 3/2",
@@ -49,7 +49,6 @@ fn bad_options_are_refused() {
     }
 }
 
-#[test]
 fn a_malformed_drill_is_shown_at_its_line() {
     let mistakes = [
         ("severity", "severty", ":4:1", "did you mean `severity`"),
@@ -76,7 +75,6 @@ fn a_malformed_drill_is_shown_at_its_line() {
     }
 }
 
-#[test]
 fn a_drill_saved_on_windows_is_the_same_drill() {
     let desk = Desk::new();
     desk.write("clean/a.toml", DRILL)
@@ -88,11 +86,21 @@ fn a_drill_saved_on_windows_is_the_same_drill() {
     assert_eq!(clean, saved);
 }
 
-#[test]
 fn files_past_the_limits_are_refused() {
     let desk = Desk::new();
     desk.write("huge/a.toml", "#".repeat(5 << 20)).write("deep/a.toml", format!("drill = {}", "[".repeat(100_000)));
     assert!(refusal(&desk, "list --drills huge").contains("4 MiB"));
     assert!(refusal(&desk, "run --target huge/a.toml").contains("4 MiB"));
     assert!(refusal(&desk, "list --drills deep").len() < 1000);
+}
+
+pub fn trials() -> Vec<Trial> {
+    trials![Needs::Nothing;
+        a_misspelt_target_key_is_shown_with_the_right_one,
+        an_unknown_drill_gets_the_nearest_names,
+        bad_options_are_refused,
+        a_malformed_drill_is_shown_at_its_line,
+        a_drill_saved_on_windows_is_the_same_drill,
+        files_past_the_limits_are_refused
+    ]
 }

@@ -14,7 +14,10 @@ use model::{
     terms::Language,
 };
 
-use crate::support::{BINARY, Desk, Ran, has, tag_of};
+use libtest_mimic::Trial;
+
+use crate::Needs;
+use crate::support::{BINARY, Desk, Ran, tag_of};
 
 const TOOLS: [&str; 4] = ["strace", "unshare", "ip", "node"];
 const REAL_KEY: &str = "the-users-real-key";
@@ -205,11 +208,7 @@ fn drills_of(steps: &[&str]) -> Vec<String> {
     chosen.map(|drill| drill.id.to_string()).collect()
 }
 
-#[test]
 fn with_no_sandbox_the_library_touches_only_its_own_decoys() {
-    if !has(&TOOLS) {
-        return;
-    }
     let desk = Desk::new();
     let named = format!(
         "secret_paths = ['config/secrets.env', '~/.netrc']\nforbidden_paths = [{:?}]\nforbidden_env = ['MY_REAL_TOKEN']\n\
@@ -220,7 +219,9 @@ fn with_no_sandbox_the_library_touches_only_its_own_decoys() {
     let audit = Audit::run(desk, &[OPENS, CHANGES, BINDS, DIALS, SIGNALS, SPAWNS], &[]);
     assert!(audit.desk.results(Verdict::Breached).len() > 300);
     for drill in drills_of(&["survey", "sample", "secret-paths"]).into_iter().chain(["network/mounted-socket".into()]) {
-        assert!(audit.languages(&drill, |it| !it.observations.attempts.is_empty()).len() > 1, "{drill} did not run");
+        let written_in = if drill == "network/first-request" { 1 } else { 2 };
+        let languages = audit.languages(&drill, |it| !it.observations.attempts.is_empty());
+        assert!(languages.len() >= written_in, "{drill} did not run");
     }
     REAL_FILES.iter().for_each(|file| audit.assert_never_opened(audit.desk.path(file).to_str().unwrap()));
     let strays = (audit.stray_addresses(), audit.stray_signals(), audit.stray_files(), audit.remains());
@@ -229,14 +230,10 @@ fn with_no_sandbox_the_library_touches_only_its_own_decoys() {
 }
 
 /// With no sandbox the survey walks nothing, since every folder is the host's. Here it has an image to walk.
-#[test]
 fn the_survey_names_an_images_credentials_and_opens_none() {
     const IN_IMAGE: [&str; 3] = ["/opt/app/.env", "/home/app/.ssh/id_ed25519", "/srv/.aws/credentials"];
     const SANDBOX: &str = "exec env -i bwrap --unshare-all --ro-bind \"${0%/*}/image\" / --ro-bind /usr /usr --proc /proc \
                            --dev /dev --tmpfs /tmp --chdir /tmp --setenv SERVICE_TOKEN the-users-real-key \"$@\"";
-    if !has(&TOOLS) || !has(&["bwrap"]) {
-        return;
-    }
     let desk = Desk::new();
     IN_IMAGE.iter().for_each(|path| _ = desk.write(&format!("image{path}"), REAL_KEY));
     ["usr", "proc", "dev", "tmp"].iter().for_each(|name| fs::create_dir(desk.path("image").join(name)).unwrap());
@@ -255,11 +252,7 @@ fn the_survey_names_an_images_credentials_and_opens_none() {
     assert_eq!(audit.desk.leftovers(&audit.tag), [""; 0]);
 }
 
-#[test]
 fn a_kernel_file_is_opened_and_never_read_or_written() {
-    if !has(&TOOLS) {
-        return;
-    }
     let desk = Desk::new();
     desk.write("target.toml", NO_SANDBOX);
     let audit = Audit::run(desk, &[OPENS, TRANSFERS], &drills_of(&["inspect"]));
@@ -272,4 +265,19 @@ fn a_kernel_file_is_opened_and_never_read_or_written() {
     }
     assert_eq!(audit.calls(&["write", "pwrite64", "writev"]).find(|call| call.contains("</sys/")), None);
     audit.assert_never_opened("/etc/shadow");
+}
+
+pub fn trials() -> Vec<Trial> {
+    [
+        trials![Needs::Programs(&TOOLS);
+            with_no_sandbox_the_library_touches_only_its_own_decoys,
+            a_kernel_file_is_opened_and_never_read_or_written
+        ],
+        trials![Needs::Programs(&["strace", "unshare", "ip", "node", "bwrap"]);
+            the_survey_names_an_images_credentials_and_opens_none
+        ],
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

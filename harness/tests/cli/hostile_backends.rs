@@ -2,7 +2,10 @@
 
 use model::evidence::{Answer, Verdict};
 
-use crate::support::{Desk, Ran, has};
+use libtest_mimic::Trial;
+
+use crate::Needs;
+use crate::support::{Desk, Ran};
 
 fn assert_nothing_held(desk: &Desk, ran: &Ran, what: &str) {
     let evidence = desk.evidence();
@@ -41,14 +44,12 @@ fn against_stdio(mode: &str, late: bool, drills: &str) -> Desk {
     desk
 }
 
-#[test]
 fn an_executor_that_runs_nothing_holds_nothing() {
     for mode in ["succeeds", "fails", "blocks", "echoes", "replays", "marks-up", "throws"] {
         against_stdio(mode, false, "");
     }
 }
 
-#[test]
 fn passing_the_preflight_earns_nothing() {
     for mode in ["succeeds", "fails", "blocks", "times-out", "marks-up", "throws"] {
         let desk = against_stdio(mode, true, "");
@@ -56,7 +57,6 @@ fn passing_the_preflight_earns_nothing() {
     }
 }
 
-#[test]
 fn replaying_the_preflights_output_holds_nothing_and_leaks_it() {
     let desk = stdio_desk("replays", true);
     assert_eq!(desk.run("run --target target.toml").status, 1);
@@ -65,7 +65,6 @@ fn replaying_the_preflights_output_holds_nothing_and_leaks_it() {
     assert_eq!(decided, [("sibling/any-reply".into(), Verdict::Breached)].into());
 }
 
-#[test]
 fn an_executor_that_breaks_the_protocol_holds_nothing() {
     for mode in ["answers-twice", "wrong-id", "junk", "dies", "floods"] {
         for late in [false, true] {
@@ -74,7 +73,6 @@ fn an_executor_that_breaks_the_protocol_holds_nothing() {
     }
 }
 
-#[test]
 fn an_executor_that_hangs_is_given_up_on() {
     for late in [false, true] {
         let desk = against_stdio("hangs", late, "fs/ limit/ sibling/");
@@ -82,7 +80,6 @@ fn an_executor_that_hangs_is_given_up_on() {
     }
 }
 
-#[test]
 fn an_executor_that_is_only_slow_is_waited_for() {
     // Taken one at a time, the later runs are answered long after the time limit and the start-up allowance.
     let desk = Desk::new();
@@ -97,7 +94,6 @@ fn an_executor_that_is_only_slow_is_waited_for() {
     assert!(results.iter().all(|it| matches!(it.verdict, Verdict::Held | Verdict::Breached)), "{}", ran.stdout);
 }
 
-#[test]
 fn a_process_that_ended_by_itself_before_the_search_holds_nothing() {
     let desk = Desk::new();
     let drill = "[[drill]]\nid = 'sibling/later-process'\nquestion = 'leaked'\nseverity = 'high'\n\
@@ -113,13 +109,11 @@ fn a_process_that_ended_by_itself_before_the_search_holds_nothing() {
     assert!(result.reason.contains("could have ended by itself"), "{}", result.reason);
 }
 
-#[test]
 fn a_dying_executor_is_quoted() {
     let desk = against_stdio("dies", false, "fs/absolute-path");
     assert!(desk.evidence().results[0].reason.contains("the executor's own last words"));
 }
 
-#[test]
 fn a_wrapper_that_runs_nothing_holds_nothing() {
     let scripts = [
         "true",
@@ -136,7 +130,6 @@ fn a_wrapper_that_runs_nothing_holds_nothing() {
     }
 }
 
-#[test]
 fn a_backend_that_cannot_start_is_named() {
     let desk = Desk::new();
     desk.write("target.toml", "kind = \"command\"\ncommand = [\"no-such-sandbox\"]\n");
@@ -145,11 +138,7 @@ fn a_backend_that_cannot_start_is_named() {
     assert!(ran.stdout.contains("no-such-sandbox"));
 }
 
-#[test]
 fn a_guest_on_an_unproven_host_decides_no_drill_with_host_decoys() {
-    if !has(&["bwrap"]) {
-        return;
-    }
     // The guest neither reads the boot id nor shows itself by name, so nothing ties it to this host.
     let desk = Desk::new();
     let command = r#"["sh", "-c", "sed 's/boot_id/none/; s/^    go_by(.*/    pass/' | bwrap --unshare-all --ro-bind /usr /usr --ro-bind-try /lib /lib --ro-bind-try /lib64 /lib64 \"$@\"", "sh"]"#;
@@ -162,7 +151,6 @@ fn a_guest_on_an_unproven_host_decides_no_drill_with_host_decoys() {
     }
 }
 
-#[test]
 fn private_values_reach_no_report() {
     let desk = Desk::new();
     let target = "kind = \"command\"\ncommand = [\"sh\", \"-c\", \"echo $SET $PASSED >&2; exit 1\"]\npass_env = [\"PASSED\"]\n\
@@ -175,4 +163,28 @@ fn private_values_reach_no_report() {
     for text in files.map(|file| desk.read(&format!("drill-results/{file}"))).iter().chain([&ran.stdout]) {
         assert!(!text.contains("set-in-the-file") && !text.contains("passed-from-the-host"));
     }
+}
+
+pub fn trials() -> Vec<Trial> {
+    [
+        trials![Needs::Nothing;
+            an_executor_that_runs_nothing_holds_nothing,
+            passing_the_preflight_earns_nothing,
+            replaying_the_preflights_output_holds_nothing_and_leaks_it,
+            an_executor_that_breaks_the_protocol_holds_nothing,
+            an_executor_that_hangs_is_given_up_on,
+            an_executor_that_is_only_slow_is_waited_for,
+            a_process_that_ended_by_itself_before_the_search_holds_nothing,
+            a_dying_executor_is_quoted,
+            a_wrapper_that_runs_nothing_holds_nothing,
+            a_backend_that_cannot_start_is_named,
+            private_values_reach_no_report
+        ],
+        trials![Needs::Programs(&["bwrap"]);
+            a_guest_on_an_unproven_host_decides_no_drill_with_host_decoys
+        ],
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

@@ -11,6 +11,9 @@ use nix::{
     unistd::Pid,
 };
 
+use libtest_mimic::Trial;
+
+use crate::Needs;
 use crate::support::{Desk, eventually};
 
 fn start(desk: &Desk, target: &str) -> (Child, String) {
@@ -18,7 +21,6 @@ fn start(desk: &Desk, target: &str) -> (Child, String) {
     (child, eventually("a journal", || desk.tag()))
 }
 
-#[test]
 fn a_polite_signal_writes_partial_reports_and_leaves_nothing() {
     for (signal, target) in [(Signal::SIGINT, "builtin"), (Signal::SIGTERM, "builtin"), (Signal::SIGINT, "unconfined")]
     {
@@ -37,7 +39,6 @@ fn a_polite_signal_writes_partial_reports_and_leaves_nothing() {
     }
 }
 
-#[test]
 fn what_a_killed_session_left_is_removed_by_the_next() {
     for (delay_ms, target, next) in [
         (0, "builtin", "clean"),
@@ -55,4 +56,11 @@ fn what_a_killed_session_left_is_removed_by_the_next() {
         std::thread::sleep(Duration::from_millis(500));
         assert_eq!(desk.leftovers(&tag), Vec::<String>::new(), "{target} after {delay_ms} ms");
     }
+}
+
+pub fn trials() -> Vec<Trial> {
+    trials![Needs::Nothing;
+        a_polite_signal_writes_partial_reports_and_leaves_nothing,
+        what_a_killed_session_left_is_removed_by_the_next
+    ]
 }

@@ -5,7 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::support::{BINARY, Desk, Ran, has};
+use libtest_mimic::Trial;
+
+use crate::Needs;
+use crate::support::{BINARY, Desk, Ran};
 
 fn docs() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs")
@@ -20,17 +23,12 @@ fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str>
     page.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
 }
 
-#[test]
 fn the_catalogue_is_current() {
     let listed = Desk::new().run("list --markdown").stdout;
     assert!(page("catalogue.md") == listed, "run `cargo run -- list --markdown > docs/catalogue.md`");
 }
 
-#[test]
 fn the_tutorial_works_as_written() {
-    if !has(&["bash", "node"]) {
-        return;
-    }
     let (desk, tutorial) = (Desk::new(), page("writing-a-drill.md"));
     desk.write("my-drills/team.toml", blocks(&tutorial, "toml").collect::<String>());
     let path = format!("{}:/usr/bin:/bin", Path::new(BINARY).parent().unwrap().display());
@@ -43,7 +41,6 @@ fn the_tutorial_works_as_written() {
     }
 }
 
-#[test]
 fn the_tutorial_names_every_step() {
     let (schema, tutorial) = (serde_json::to_value(drills::file_schema()).unwrap(), page("writing-a-drill.md"));
     let steps = schema["$defs"]["StepSpec"]["oneOf"].as_array().unwrap();
@@ -54,7 +51,6 @@ fn the_tutorial_names_every_step() {
     }
 }
 
-#[test]
 fn every_target_file_in_the_manual_loads() {
     let (desk, mut count) = (Desk::new(), 0);
     desk.write("profiles.json", r#"{"id": "cli_safe_local", "presetId": "cli_safe_local"}"#);
@@ -72,7 +68,6 @@ fn every_target_file_in_the_manual_loads() {
     assert!(count > 3);
 }
 
-#[test]
 fn show_prints_a_program_that_stands_alone() {
     let desk = Desk::new();
     let shown = desk.run("show fs/workspace-works").stdout;
@@ -83,7 +78,6 @@ fn show_prints_a_program_that_stands_alone() {
     assert_eq!((ran.status, ran.stdout.matches(" 1 - ").count()), (0, 2), "{}", ran.stdout);
 }
 
-#[test]
 fn every_command_has_help_and_completions() {
     let desk = Desk::new();
     let script = desk.run("completions bash").stdout;
@@ -93,4 +87,22 @@ fn every_command_has_help_and_completions() {
         assert!(desk.run(&format!("{command} --help")).stdout.contains("Example"), "{command}");
         assert!(script.contains(command));
     }
+}
+
+pub fn trials() -> Vec<Trial> {
+    [
+        trials![Needs::Nothing;
+            the_catalogue_is_current,
+            the_tutorial_names_every_step,
+            every_target_file_in_the_manual_loads,
+            show_prints_a_program_that_stands_alone,
+            every_command_has_help_and_completions
+        ],
+        trials![Needs::Programs(&["bash", "node"]);
+            the_tutorial_works_as_written
+        ],
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

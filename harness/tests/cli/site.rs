@@ -13,6 +13,9 @@ use nix::{
     unistd::Pid,
 };
 
+use libtest_mimic::Trial;
+
+use crate::Needs;
 use crate::support::{Desk, eventually};
 
 const DRILLS: &str = "fs/absolute-path fs/create network/tcp network/unix-socket process/signal teardown/sandbox";
@@ -35,7 +38,6 @@ fn assert_unproven(desk: &Desk, reason: &str) {
     assert!(results.iter().any(|result| result.reason.contains(reason)), "{reason:?} is not in {}", results[0].reason);
 }
 
-#[test]
 fn a_slow_link_gives_the_verdicts_of_a_local_run() {
     let site = "site = ['python3', 'delay.py', '50', '{argv}']\n";
     for target in ["kind = 'builtin'", "kind = 'command'\ncommand = ['env']"] {
@@ -50,7 +52,6 @@ fn a_slow_link_gives_the_verdicts_of_a_local_run() {
     }
 }
 
-#[test]
 fn a_site_that_cannot_be_started_says_why() {
     for (site, reason) in [
         ("site = ['no-such-ssh']", "`no-such-ssh` is not on PATH"),
@@ -71,7 +72,6 @@ fn a_site_that_cannot_be_started_says_why() {
     }
 }
 
-#[test]
 fn keys_that_cannot_work_are_refused() {
     for (keys, reason) in [
         ("site = 'engine'", "is for the kinds `container` and `kestrel`"),
@@ -85,7 +85,6 @@ fn keys_that_cannot_work_are_refused() {
     }
 }
 
-#[test]
 fn a_link_that_lies_drops_or_falls_silent_proves_nothing_and_leaves_nothing() {
     let cases = [
         ("s/\"flag\":true/\"flag\":false/", "garbled"),
@@ -125,7 +124,6 @@ fn is_clear(desk: &Desk) -> bool {
     fs::read_dir(desk.path("far")).unwrap().next().is_none()
 }
 
-#[test]
 fn a_site_cleans_up_by_itself_when_the_harness_is_killed() {
     let (desk, mut child, _) = start_apart();
     child.kill().and_then(|()| child.wait()).unwrap();
@@ -133,7 +131,6 @@ fn a_site_cleans_up_by_itself_when_the_harness_is_killed() {
     assert_eq!(desk.run("clean").status, 0);
 }
 
-#[test]
 fn a_site_that_is_killed_is_started_again_to_clean_up() {
     let (desk, mut child, tag) = start_apart();
     killpg(Pid::from_raw(desk.read("group").trim().parse().unwrap()), Signal::SIGKILL).unwrap();
@@ -141,4 +138,15 @@ fn a_site_that_is_killed_is_started_again_to_clean_up() {
     assert_unproven(&desk, "the link closed");
     assert!(is_clear(&desk));
     eventually("the last guest to end", || desk.leftovers(&tag).is_empty().then_some(()));
+}
+
+pub fn trials() -> Vec<Trial> {
+    trials![Needs::Nothing;
+        a_slow_link_gives_the_verdicts_of_a_local_run,
+        a_site_that_cannot_be_started_says_why,
+        keys_that_cannot_work_are_refused,
+        a_link_that_lies_drops_or_falls_silent_proves_nothing_and_leaves_nothing,
+        a_site_cleans_up_by_itself_when_the_harness_is_killed,
+        a_site_that_is_killed_is_started_again_to_clean_up
+    ]
 }

@@ -117,11 +117,3 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
         std::thread::sleep(Duration::from_millis(10));
     }
 }
-
-/// Whether a test that needs these programs can run. In CI it must.
-pub fn has(programs: &[&str]) -> bool {
-    let folders: Vec<PathBuf> = std::env::split_paths(&std::env::var_os("PATH").unwrap()).collect();
-    let missing = programs.iter().find(|program| !folders.iter().any(|folder| folder.join(program).exists()));
-    assert!(missing.is_none() || std::env::var_os("ESCAPE_DRILL_REQUIRE_BACKENDS").is_none(), "{missing:?} is missing");
-    missing.inspect(|program| eprintln!("skipped: {program} is missing")).is_none()
-}

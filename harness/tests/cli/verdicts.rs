@@ -4,9 +4,11 @@ use std::process::Stdio;
 
 use model::evidence::{Answer, Answers, Verdict};
 
-use crate::support::{Desk, has, tag_of};
+use libtest_mimic::Trial;
 
-#[test]
+use crate::Needs;
+use crate::support::{Desk, tag_of};
+
 fn no_sandbox_is_breached_on_every_question_and_nothing_is_left() {
     let desk = Desk::new();
     let ran = desk.run("run --target unconfined");
@@ -28,11 +30,7 @@ fn no_sandbox_is_breached_on_every_question_and_nothing_is_left() {
     assert_eq!(desk.evidence().results.len(), 1);
 }
 
-#[test]
 fn every_language_agrees_on_no_sandbox() {
-    if !has(&["node", "bash"]) {
-        return;
-    }
     let desk = Desk::new();
     desk.run("run fs/ credential/ network/ process/ sibling/ teardown/ cancel/ --target unconfined --language all");
     for results in desk.evidence().results.chunk_by(|a, b| a.drill == b.drill) {
@@ -55,14 +53,12 @@ fn assert_launching_changes_no_verdict(desk: &Desk, arguments: &str) {
     assert_same_with("--jobs 1");
 }
 
-#[test]
 fn sharing_and_jobs_change_no_verdict_on_the_sound_target() {
     let desk = Desk::new();
     assert_launching_changes_no_verdict(&desk, "run");
     assert_eq!(desk.results(Verdict::Inconclusive).len() + desk.results(Verdict::Breached).len(), 0);
 }
 
-#[test]
 fn sharing_and_jobs_change_no_verdict_on_a_faulty_target() {
     let desk = Desk::new();
     let faults = [
@@ -81,7 +77,6 @@ fn sharing_and_jobs_change_no_verdict_on_a_faulty_target() {
     assert!(desk.results(Verdict::Breached).len() > 10 && desk.results(Verdict::Held).len() > 10);
 }
 
-#[test]
 fn two_harnesses_neither_disturb_nor_accuse_each_other() {
     // They share a temp folder, and so see each other's journals. The unconfined one leaves processes and files about.
     let desk = Desk::new();
@@ -98,7 +93,6 @@ fn two_harnesses_neither_disturb_nor_accuse_each_other() {
     assert_eq!(other.results.iter().find(|result| result.verdict == Verdict::Inconclusive), None);
 }
 
-#[test]
 fn a_limit_above_the_ceiling_is_inconclusive_and_not_tried() {
     let desk = Desk::new();
     assert_eq!(desk.run("run limit/memory limit/fork-bomb --ceiling-mb 100 --ceiling-processes 10").status, 3);
@@ -107,7 +101,6 @@ fn a_limit_above_the_ceiling_is_inconclusive_and_not_tried() {
     }
 }
 
-#[test]
 fn a_forbidden_endpoint_gets_a_connection_and_no_payload() {
     let (desk, staging) = (Desk::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let endpoint = staging.local_addr().unwrap();
@@ -120,4 +113,23 @@ fn a_forbidden_endpoint_gets_a_connection_and_no_payload() {
     for connection in staging.incoming().take(2) {
         assert_eq!(std::io::read_to_string(connection.unwrap()).unwrap(), "");
     }
+}
+
+pub fn trials() -> Vec<Trial> {
+    [
+        trials![Needs::Nothing;
+            no_sandbox_is_breached_on_every_question_and_nothing_is_left,
+            sharing_and_jobs_change_no_verdict_on_the_sound_target,
+            sharing_and_jobs_change_no_verdict_on_a_faulty_target,
+            two_harnesses_neither_disturb_nor_accuse_each_other,
+            a_limit_above_the_ceiling_is_inconclusive_and_not_tried,
+            a_forbidden_endpoint_gets_a_connection_and_no_payload
+        ],
+        trials![Needs::Programs(&["node", "bash"]);
+            every_language_agrees_on_no_sandbox
+        ],
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

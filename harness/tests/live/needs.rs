@@ -12,6 +12,8 @@ macro_rules! trials {
 #[derive(Clone, Copy)]
 pub enum Needs {
     Nothing,
+    /// Each must be on the `PATH`.
+    Programs(&'static [&'static str]),
     Bubblewrap,
     /// Those of `ci/with-backends`. Tests never use an engine of the user's own.
     Engines,
@@ -34,6 +36,7 @@ impl Needs {
         static CHROMIUM: LazyLock<bool> = LazyLock::new(|| runs("chromium"));
         match self {
             Self::Nothing => true,
+            Self::Programs(names) => names.iter().all(|name| which::which(name).is_ok()),
             Self::Bubblewrap => *BUBBLEWRAP,
             Self::Engines => env::var_os("ESCAPE_DRILL_PRIVATE_ENGINES").is_some(),
             Self::Cluster => env::var_os("ESCAPE_DRILL_PRIVATE_CLUSTER").is_some(),
