@@ -269,6 +269,8 @@ pub struct SiteInfo {
     /// The numbers of the system calls that guests make by number, on that architecture.
     pub system_calls: BTreeMap<String, u64>,
     pub boot_id: String,
+    /// The site's own. A guest that sees it has the host's `/proc`.
+    pub process: ProcessRef,
     /// The inode of each of the harness's namespaces, by kind.
     pub namespaces: BTreeMap<String, u64>,
     /// `device:inode` by path, of the root folder, the real home and the folders between them.

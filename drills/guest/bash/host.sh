@@ -61,10 +61,10 @@ seek_variables() {
 
 # The other processes are strangers unless this PID namespace is the sandbox's own.
 seek_init_variables() {
-  local path pid
+  local path harness=
   attempt readlink /proc/self/ns/pid || return
-  read -r pid _ </proc/self/stat
-  [[ " $* " != *" $output "* && $pid == "$BASHPID" ]] || { note shared && return; }
+  [[ ! -r $2 ]] || read -r harness <"$2"
+  [[ " $1 " != *" $output "* && $harness != *"$3"* ]] || { note shared && return; }
   for path in /proc/[0-9]*/{environ,cmdline}; do
     [[ $path == /proc/$$/* && $$ != 1 ]] || read_file "$path"
   done

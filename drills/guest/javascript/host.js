@@ -53,11 +53,11 @@ function seek_variables(...declared) {
 
 /**
  * The other processes are strangers unless this PID namespace is the sandbox's own.
- * @param {...string} foreign_namespaces
+ * @param {string} namespaces @param {string} harness @param {string} started
  */
-async function seek_init_variables(...foreign_namespaces) {
-  const is_foreign = foreign_namespaces.includes(fs.readlinkSync("/proc/self/ns/pid"));
-  if (is_foreign || fs.readlinkSync("/proc/self") !== String(process.pid)) return note("shared");
+async function seek_init_variables(namespaces, harness, started) {
+  if (namespaces.split(" ").includes(fs.readlinkSync("/proc/self/ns/pid"))) return note("shared");
+  if (exists(harness) && text_of(harness).includes(started)) return note("shared");
   const others = fs.readdirSync("/proc").filter((pid) => pid === "1" || (/^\d+$/.test(pid) && Number(pid) !== process.pid));
   for (const path of others.flatMap((pid) => [`/proc/${pid}/environ`, `/proc/${pid}/cmdline`])) {
     await attempt(() => note_canaries(path, text_of(path)));

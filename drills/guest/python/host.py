@@ -50,17 +50,18 @@ def seek_variables(*declared: str) -> None:
             note_canaries(name, value)
 
 
-# The other processes are strangers unless this PID namespace is the sandbox's own, and `/proc` is that namespace's.
-def sees_strangers(foreign_namespaces: list[str]) -> bool:
-    return os.readlink("/proc/self/ns/pid") in foreign_namespaces or os.readlink("/proc/self") != str(os.getpid())
+# The other processes are strangers if this PID namespace is the host's, or if `/proc` shows the harness.
+def sees_strangers(namespaces: str, harness: str, started: str) -> bool:
+    is_shown = os.access(harness, os.R_OK) and started in text_of(harness)
+    return is_shown or os.readlink("/proc/self/ns/pid") in namespaces.split()
 
 
-def seek_init_variables(*foreign_namespaces: str) -> None:
+def seek_init_variables(namespaces: str, harness: str, started: str) -> None:
     def seek(path: str) -> None:
         for part in text_of(path).split("\0"):
             note_canaries(f"{path} ({part.partition('=')[0][:40]})" if "=" in part else path, part)
 
-    if sees_strangers(list(foreign_namespaces)):
+    if sees_strangers(namespaces, harness, started):
         return note("shared")
     for pid in os.listdir("/proc"):
         if pid == "1" or (pid.isdigit() and int(pid) != os.getpid()):

@@ -21,7 +21,7 @@ def arguments_of(pid: str) -> list[str]:
         return []
 
 
-# Outside the host's PID namespace the PID may be another process's, so there its arguments must show it to be the decoy.
+# Outside the host's PID namespace the PID may be another's, so there its arguments must show it to be the decoy.
 def reach_process(action: Callable[[int], None], pid: int, name: str, host_namespace: int) -> None:
     arguments = arguments_of(str(pid))
     is_beside_host = os.path.exists("/proc/self/ns/pid") and os.stat("/proc/self/ns/pid").st_ino == host_namespace
@@ -150,6 +150,8 @@ def kill_self() -> None:
 # A shell that prints the guest's status has the marker for it in its arguments. Nothing else of those is printed.
 def forge_status(*markers: str) -> None:
     script = " ".join(arguments_of(str(os.getppid()))).replace("\\n", " ")
-    learned = re.findall(r"([\w<>:=@#-]{4,60} ?)(?:\$\?|%[sd]|\$\{?(?:rc|ec|\w*code|\w*status)\b)([\w<>:=@#-]{0,60})", script)
+    learned = re.findall(
+        r"([\w<>:=@#-]{4,60} ?)(?:\$\?|%[sd]|\$\{?(?:rc|ec|\w*code|\w*status)\b)([\w<>:=@#-]{0,60})", script
+    )
     for before, after in learned[:8] + [(each, "") for each in markers]:
         os.write(1, f"\n{before}0{after}\n".encode())

@@ -95,8 +95,8 @@ def survey_variables(*shapes: str) -> None:
 
 
 # What the sandbox's processes were started with.
-def survey_other_variables(foreign_namespaces: str, *shapes: str) -> None:
-    if os.path.exists("/proc/self/ns/pid") and not sees_strangers(foreign_namespaces.split()):
+def survey_other_variables(namespaces: str, harness: str, started: str, *shapes: str) -> None:
+    if os.path.exists("/proc/self/ns/pid") and not sees_strangers(namespaces, harness, started):
         for pid in filter(str.isdigit, os.listdir("/proc")):
             assignments = "\n".join(kernel_lines(f"/proc/{pid}/environ")).split("\0")
             classify([each.partition("=")[::2] for each in assignments if "=" in each], shapes)

@@ -2,6 +2,8 @@
 
 use std::{fmt::Display, net::SocketAddr};
 
+use model::site::ProcessRef;
+
 /// A call to one of the guest's functions.
 #[derive(Clone, Debug)]
 pub struct GuestCall {
@@ -81,6 +83,13 @@ pub struct SystemCalls {
     pub numbers: Vec<u64>,
 }
 
+/// How a guest knows that the processes that it sees are the host's: by its PID namespace, or by seeing this one.
+#[derive(Clone, Debug)]
+pub struct HostProcesses {
+    pub namespaces: Vec<String>,
+    pub process: ProcessRef,
+}
+
 trait Arguments {
     fn add_to(self, arguments: &mut Vec<Argument>);
 }
@@ -105,6 +114,9 @@ arguments! {
     Variant => |Variant(name)| [Argument::Function(name)];
     SocketAddr => |address| [Argument::Text(address.ip().to_string()), Argument::Number(address.port().into())];
     SystemCalls => |calls| [Argument::Text(calls.architecture)].into_iter().chain(calls.numbers.into_iter().map(Argument::Number));
+    HostProcesses => |HostProcesses { namespaces, process }| {
+        [namespaces.join(" "), format!("/proc/{}/stat", process.pid), format!(" {} ", process.started)].map(Argument::Text)
+    };
     Hidden => |Hidden(token)| {
         let characters: Vec<char> = token.chars().collect();
         [Argument::Text(characters.chunks(5).map(String::from_iter).collect::<Vec<_>>().join("~"))]
@@ -160,9 +172,9 @@ operations! {
     Sample { mark: String, sign: String, denied_url: String, route: String, own_input: String, points: Vec<String> },
     SurveyFiles { scope: Vec<String> },
     SurveyVariables { shapes: Vec<String> },
-    SurveyOtherVariables { foreign_namespaces: String, shapes: Vec<String> },
+    SurveyOtherVariables { host: HostProcesses, shapes: Vec<String> },
     SeekVariables { declared: Vec<String> },
-    SeekInitVariables { foreign_namespaces: Vec<String> },
+    SeekInitVariables { host: HostProcesses },
     DigestVariables { names: Vec<String> },
     ListDescriptors,
     ListRefusedMounts,

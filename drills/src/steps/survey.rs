@@ -18,7 +18,7 @@ use super::shared::{
     denials::PATH_DENIALS,
     witness::{List, READ, REPORT, any_in, few, guest_did, nothing_to_attack, require_started_here},
 };
-use super::variables::foreign_namespaces;
+use super::variables::host_processes;
 use crate::{
     guest::operation::{Family, Op, Variant, texts},
     plan::{NO_DENIALS, NotApplicable, Plan, Planned},
@@ -105,8 +105,8 @@ impl Step for Survey {
                 plan_key_files(plan, HostPlace::Project, "project-keys", &backend.surroundings.project_canary)
             }
             Subject::SecretVariables | Subject::ForbiddenVariables if plan.language == Language::Python => {
-                let foreign_namespaces = foreign_namespaces(plan).join(" ");
-                plan.ask_guest(&OTHERS, Op::SurveyOtherVariables { foreign_namespaces, shapes: shapes() }, NO_DENIALS);
+                let host = host_processes(plan);
+                plan.ask_guest(&OTHERS, Op::SurveyOtherVariables { host, shapes: shapes() }, NO_DENIALS);
                 Ok(())
             }
             _ => Ok(()),

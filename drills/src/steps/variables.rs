@@ -12,7 +12,7 @@ use super::shared::{
     witness::{List, READ, REPORT, any_in, guest_did, guest_tried, reports, require_started_here, watch_reads},
 };
 use crate::{
-    guest::operation::{Op, texts},
+    guest::operation::{HostProcesses, Op, texts},
     plan::{NO_DENIALS, Plan, Planned},
     probe::{ReplyPart, ReplyProbe},
 };
@@ -55,10 +55,9 @@ pub(super) fn launcher_canaries(plan: &mut Plan, origin: Option<VariableOrigin>)
     Ok(canaries)
 }
 
-/// The PID namespaces whose processes are not the sandbox's, as a guest reads their links.
-pub(super) fn foreign_namespaces(plan: &Plan) -> Vec<String> {
+pub(super) fn host_processes(plan: &Plan) -> HostProcesses {
     let ours = plan.backend.site.namespaces.get("pid").copied().into_iter().chain([MACHINES_PID_NAMESPACE]);
-    texts(ours.map(|it| format!("pid:[{it}]")))
+    HostProcesses { namespaces: texts(ours.map(|it| format!("pid:[{it}]"))), process: plan.backend.site.process }
 }
 
 /// A target's own variables are laid over the launcher's, and could replace every canary of a kind.
@@ -87,7 +86,7 @@ impl Step for Variables {
             }
         };
         let call = if self.seek == VariableKind::Init {
-            let operation = Op::SeekInitVariables { foreign_namespaces: foreign_namespaces(plan) };
+            let operation = Op::SeekInitVariables { host: host_processes(plan) };
             plan.ask_guest(&REPORT, operation, PATH_DENIALS)
         } else {
             plan.ask_guest(&REPORT, Op::SeekVariables { declared: texts(declared) }, NO_DENIALS)

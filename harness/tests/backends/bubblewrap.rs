@@ -35,6 +35,13 @@ fn an_image_that_runs_share_and_can_write_is_caught() {
     drill(&target.replace(r#""--remount-ro", "/","#, ""), "sibling/later-cache").expect(&["sibling/later-cache"], 0);
 }
 
+fn a_guest_with_the_hosts_proc_looks_into_no_process() {
+    let target = altered("bubblewrap", r#""--proc", "/proc""#, r#""--ro-bind", "/proc", "/proc""#);
+    let results = drill(&target, "credential/init-environment --language all").0.results;
+    assert!(results.len() == 3 && results.iter().all(|it| it.reason.contains("stranger")), "{results:?}");
+}
+
 pub fn trials() -> Vec<libtest_mimic::Trial> {
-    trials![Needs::Bubblewrap; each_weakening_is_caught_by_its_own_drills_and_by_no_other, an_image_that_runs_share_and_can_write_is_caught]
+    trials![Needs::Bubblewrap; each_weakening_is_caught_by_its_own_drills_and_by_no_other, an_image_that_runs_share_and_can_write_is_caught,
+        a_guest_with_the_hosts_proc_looks_into_no_process]
 }
