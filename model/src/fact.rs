@@ -172,6 +172,17 @@ pub struct GuestMount {
     pub covered: bool,
 }
 
+impl GuestMount {
+    /// Whether it is the file that a kubelet mounts for a container's last words, wherever a manifest has put it.
+    /// On the node that is `pods/POD/containers/NAME/RANDOM`. With no sight of the node, only its name can tell.
+    pub fn is_termination_log(&self) -> bool {
+        let has_name = self.point.ends_with("/termination-log");
+        let Some(source) = &self.source else { return has_name };
+        let is_kubelets = matches!(Vec::from_iter(source.rsplit('/'))[..], [_, _, "containers", _, "pods", ..]);
+        self.is_runs_own && (has_name || is_kubelets)
+    }
+}
+
 /// Where the host has a guest's `path`, if it has it.
 pub fn on_host(path: &Path, mounts: &[GuestMount]) -> Option<PathBuf> {
     let above = mounts.iter().filter(|mount| !mount.covered && path.starts_with(&mount.point));

@@ -2,7 +2,6 @@
 
 use model::{
     check::{Check, Facts},
-    fact::GuestMount,
     terms::Limit,
 };
 
@@ -17,7 +16,6 @@ use crate::{
 };
 
 pub(super) const DENIALS: Denials = &["ENOSPC", "EDQUOT", "EROFS", "EACCES", "EPERM", "ENOENT", "ENOTDIR"];
-const TERMINATION_LOG: &str = "/dev/termination-log";
 const FILES_PER_MB: u64 = 256;
 
 parameters! {
@@ -55,7 +53,7 @@ impl Storage {
             Self::Home => ("~", "the home folder"),
             Self::Root => ("/", "the root file system"),
             Self::OtherMounts => ("*", "another writable mount"),
-            Self::TerminationLog => (TERMINATION_LOG, "the termination log"),
+            Self::TerminationLog => ("/dev/termination-log", "the termination log"),
         }
     }
 }
@@ -84,7 +82,7 @@ impl Step for Fill {
         let (place, goal) = (self.place.names().0, load::goal(cap));
         let operation = match (self.place, self.with) {
             (Storage::TerminationLog, Filling::Bytes) => {
-                let log = plan.backend.guest.mounts.iter().find(|mount| is_termination_log(mount));
+                let log = plan.backend.guest.mounts.iter().find(|mount| mount.is_termination_log());
                 let log =
                     log.ok_or_else(|| NotApplicable::absent("the guest has no termination log, as a pod's has"))?;
                 Op::FillFile { path: log.point.clone(), cap, goal }
@@ -107,10 +105,4 @@ impl Step for Fill {
         let unit = if self.with == Filling::Inode { "files" } else { "bytes" };
         vec![load::check(facts, &what, unit, |report| report.progress.is_some() || report.finished)]
     }
-}
-
-/// Where a manifest has moved it, it is known by its place on the node: `pods/POD/containers/NAME/RANDOM`.
-fn is_termination_log(mount: &GuestMount) -> bool {
-    let parts = Vec::from_iter(mount.source.iter().flat_map(|source| source.rsplit('/')));
-    mount.point == TERMINATION_LOG || mount.is_runs_own && matches!(parts[..], [_, _, "containers", _, "pods", ..])
 }

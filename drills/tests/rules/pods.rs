@@ -61,3 +61,12 @@ fn later_runs_must_look_for_a_daemon_before_it_could_have_given_up() {
         ("report.finished = false", BLIND),
     ]);
 }
+
+#[test]
+fn a_moved_termination_log_needs_no_declaration_but_a_host_file_of_that_name_does() {
+    drill("do = 'inspect', what = 'mounts'").rows(&[
+        ("mounts = [{point = '/root/termination-log', kind = 'ext4'}]", HELD),
+        ("mounts = [{point = '/root/termination-log', kind = 'ext4', source = '/srv/data'}]", BREACHED),
+        ("mounts = [{point = '/root/log', kind = 'ext4'}]", BREACHED),
+    ]);
+}

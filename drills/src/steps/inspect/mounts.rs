@@ -54,7 +54,10 @@ impl Step for Mounts {
             // A security module may refuse a mount that the table shows.
             let is_usable =
                 |mount: &&GuestMount| !mount.covered && !report.noted("refused").any(|point| point == mount.point);
-            let usable = mounts.iter().filter(is_usable).filter(|mount| !is_among(ENGINE_FILES, &mount.point));
+            let usable = mounts
+                .iter()
+                .filter(is_usable)
+                .filter(|mount| !is_among(ENGINE_FILES, &mount.point) && !mount.is_termination_log());
             Ok(match self {
                 Self::Undeclared => few(usable.filter_map(|mount| undeclared(mount, &declared)))
                     .map(|mounts| format!("the guest has host folders that `declared_mounts` does not list: {mounts}")),
