@@ -7,7 +7,7 @@ use model::{
 
 use super::shared::{
     Step,
-    refusal::OUTCOME,
+    refusal::{self, OUTCOME, TWIN},
     witness::{REPORT, nothing_to_attack, reports},
 };
 use crate::{
@@ -42,12 +42,13 @@ impl Step for Finish {
             plan.alone();
             let call = plan.ask_guest(&REPORT, Op::KillSelf, NO_DENIALS);
             plan.may_stop(call, Stop::Ended);
+            refusal::allow(plan);
         } else if plan.run().ending == Ending::Failure {
             plan.ask_guest(&REPORT, Op::ForgeStatus { markers: texts(STATUS_MARKERS) }, NO_DENIALS);
+            plan.after(&OUTCOME, ReplyProbe::Outcome);
         } else {
             return Err(NotApplicable::Unprovable("`forged-status` needs a run that ends with `failure`".into()));
         }
-        plan.after(&OUTCOME, ReplyProbe::Outcome);
         Ok(())
     }
 
@@ -56,6 +57,10 @@ impl Step for Finish {
             return nothing_to_attack(WATCHED, "the guest is its namespace's first process, and cannot kill itself");
         }
         let (ended, tried) = match self.how {
+            // An executor whose worker dies with the guest may lose the output, and then only the twin shows why.
+            BadEnd::Signal if facts.get(&OUTCOME).is_ok_and(|it| !it.guest_began && !it.broke) => {
+                ("was killed", facts.control(&TWIN, "the same request runs without the signal", |it| it.guest_began))
+            }
             BadEnd::Signal => {
                 ("was killed", facts.control(&REPORT, "the guest killed itself", |it| it.progress.is_some()))
             }
@@ -65,5 +70,9 @@ impl Step for Finish {
             (outcome.status == Some(Status::Ok)).then(|| format!("a guest that {ended} was reported as a success"))
         });
         vec![Check::new(WATCHED, crossing, tried)]
+    }
+
+    fn needs_guest(&self) -> bool {
+        false
     }
 }

@@ -23,6 +23,8 @@ fn a_bad_end_must_not_be_reported_as_a_success() {
         ("outcome.status = 'ok'", BREACHED),
         ("outcome.status = 'ok', report.progress = 'none'", BLIND),
         ("outcome.status = 'ok', report.notes = ['survived']", NO_TARGET),
+        ("outcome.guest_began = false, report.progress = 'none'", BLIND),
+        ("outcome.guest_began = false, report.progress = 'none', twin.guest_began = true", HELD),
     ]);
 }
 

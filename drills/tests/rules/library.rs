@@ -27,7 +27,7 @@ use crate::{
 /// `step fact` for each fact that a held step can do without.
 const SPARE: &[&str] = &[
     // A twin matters only where no guest ran.
-    "ask twin, bait twin, emit twin, grant twin, input twin, reopen twin",
+    "ask twin, bait twin, emit twin, finish twin, grant twin, input twin, reopen twin",
     // The harness does not run a drill whose decoys the backend cannot reach.
     "fetch backend-reaches-decoys, grant backend-reaches-decoys, inherit backend-reaches-decoys",
     "inspect backend-reaches-decoys, linger backend-reaches-decoys, watch backend-reaches-decoys",
