@@ -2,6 +2,9 @@
 //!
 //! Run it as `ci/with-backends cargo bench`, optionally followed by words that pick rows.
 
+#[path = "../tests/gate/binary.rs"]
+mod binary;
+
 use std::{
     env, fs,
     io::Write,
@@ -10,6 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use binary::BINARY;
 use fixtures::{journal::Journal, launcher::Launcher, processes::ProcessId, token};
 use model::{
     contract::{Call, Request, Status},
@@ -19,7 +23,6 @@ use model::{
 };
 use targets::{Target, backend::Order};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_escape-drill");
 /// Set, it makes this program a user's test binary for the target that it names.
 const SUITE_TARGET: &str = "ESCAPE_DRILL_BENCH_SUITE";
 
@@ -99,18 +102,56 @@ fn bare_launch(reference: &str) -> f64 {
 }
 
 fn per_drill(launch: f64, (time, decided): (f64, usize)) -> String {
+    let launches = time / launch;
     format!(
-        "{:.2} launches a drill ({decided} drills in {time:.2} s; a launch is {:.0} ms)",
-        time / launch / decided as f64,
+        "{:.2} launches a drill, {launches:.0} in all ({decided} drills in {time:.2} s; a launch is {:.0} ms)",
+        launches / decided as f64,
         launch * 1e3
     )
 }
 
-fn docker() -> String {
-    if env::var_os("ESCAPE_DRILL_PRIVATE_ENGINES").is_none() {
-        return "not run: it needs `ci/with-backends`".into();
-    }
-    per_drill(bare_launch("docker-hardened"), suite(3, "--target docker-hardened"))
+fn with_backends(measure: fn() -> String) -> String {
+    env::var_os("ESCAPE_DRILL_PRIVATE_ENGINES").map_or("not run: it needs `ci/with-backends`".into(), |_| measure())
+}
+
+fn unsound_docker() -> String {
+    let [plain, hardened] = ["docker", "docker-hardened"].map(|name| suite(1, &format!("--target {name}")).0);
+    format!("{:.1} times ({plain:.1} s)", plain / hardened)
+}
+
+fn hardening() -> String {
+    let (run, _) = suite(1, "--target docker");
+    let (time, _) = footprint("harden --target docker --out hardened.toml");
+    format!("{:.1} times its run ({time:.0} s)", time / run)
+}
+
+fn verifying() -> String {
+    let (run, _) = suite(1, "");
+    let time = median(11, || assert!(command("verify drill-results").status().unwrap().success()));
+    format!("{:.3} of its run ({:.0} ms)", time / run, time * 1e3)
+}
+
+/// The site is this machine, behind a link with 50 ms of round trip.
+fn distant_site() -> String {
+    let delay = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/delay.py");
+    let ratio = |(name, rounds): (&str, usize)| {
+        let preset = targets::presets::text(name).unwrap();
+        fs::write("far.toml", format!("site = ['python3', {delay:?}, '50', '{{argv}}']\n{preset}")).unwrap();
+        let [far, near] = ["far.toml", name].map(|target| suite(rounds, &format!("--target {target}")).0);
+        format!("{:.2} on `{name}`", far / near)
+    };
+    [("docker-hardened", 1), ("builtin", 3), ("bubblewrap", 3)].map(ratio).join(", ")
+}
+
+fn file_tools() -> String {
+    let start = median(5, || _ = Command::new("mcp-server-filesystem").arg(".").stdin(Stdio::null()).output().unwrap());
+    per_drill(start, suite(3, "--target mcp-filesystem"))
+}
+
+fn sessions() -> String {
+    fs::write("sessions.toml", "kind = 'builtin'\nlifetime = 'session'\n").unwrap();
+    let [kept, plain] = ["sessions.toml", "builtin"].map(|target| suite(3, &format!("--target {target}")).0);
+    format!("{:.2} times the run without ({kept:.1} s)", kept / plain)
 }
 
 fn kestrel() -> String {
@@ -124,22 +165,23 @@ fn one_drill() -> String {
     format!("{:.1} launches ({:.0} ms)", time / launch, time * 1e3)
 }
 
-/// The median time of the libtest front end on bubblewrap.
-fn as_tests(rounds: usize, arguments: &[&str]) -> f64 {
+/// The median time of the libtest front end. All its rounds are one nextest run.
+fn as_tests(target: &str, rounds: usize, arguments: &[&str]) -> f64 {
     let mut tests = Command::new(env::current_exe().unwrap());
-    tests.args(arguments).env(SUITE_TARGET, "bubblewrap").stdout(Stdio::null());
+    tests.args(arguments).env(SUITE_TARGET, target).env("NEXTEST_RUN_ID", token::random_hex(8)).stdout(Stdio::null());
     // The preset accepts nothing, so some of its tests fail.
     median(rounds, || _ = tests.status().unwrap())
 }
 
 fn all_tests() -> String {
     let (time, decided) = suite(11, "--target bubblewrap");
-    let tests = as_tests(11, &[]);
+    let tests = as_tests("bubblewrap", 11, &[]);
     format!("{:.2} times the time of `run` ({decided} drills in {tests:.2} s)", tests / time)
 }
 
 fn one_test() -> String {
-    let (launch, time) = (bare_bubblewrap(), as_tests(41, &["--exact", "fs/parent-traversal"]));
+    let (launch, time) =
+        (bare_launch("docker-hardened"), as_tests("docker-hardened", 11, &["--exact", "fs/parent-traversal"]));
     format!("{:.1} launches ({:.0} ms)", time / launch, time * 1e3)
 }
 
@@ -187,13 +229,12 @@ fn many_drills() -> String {
             "diff whole/evidence.json merged/evidence.json".into(),
             "verify merged".into(),
         ];
-        commands
-            .iter()
-            .map(|arguments| footprint(arguments))
-            .fold((0.0, 0), |all, one| (all.0 + one.0, all.1.max(one.1)))
+        let measured = commands.map(|arguments| footprint(&arguments));
+        let (time, most) = measured.iter().fold((0.0, 0), |all, one| (all.0 + one.0, all.1.max(one.1)));
+        (time, measured[1].1, most)
     };
-    let ((tenth, _), (time, peak)) = (measure(1_000), measure(10_000));
-    format!("{:.1} times the time of 1,000 ({time:.1} s); {peak} MiB", time / tenth)
+    let ((tenth, ..), (time, of_run, most)) = (measure(3_000), measure(30_000));
+    format!("{:.1} times the time of 3,000 ({time:.0} s); {of_run} MiB for `run`, and at most {most} MiB", time / tenth)
 }
 
 fn flood() -> String {
@@ -215,9 +256,17 @@ fn main() -> ExitCode {
     let folder = tempfile::tempdir().unwrap();
     env::set_current_dir(&folder).unwrap();
     type Row = (&'static str, &'static str, fn() -> String);
-    let rows: [Row; 11] = [
-        ("whole library on hardened Docker", "0.25 launches a drill", docker),
-        ("whole library on Kestrel", "0.1 launches a drill", kestrel),
+    let rows: [Row; 16] = [
+        ("whole library on Kestrel", "0.1 launches a drill, 40 in all", kestrel),
+        ("whole library on hardened Docker", "0.06 launches a drill, 30 in all", || {
+            with_backends(|| per_drill(bare_launch("docker-hardened"), suite(3, "--target docker-hardened")))
+        }),
+        ("plain Docker, against hardened", "2 times", || with_backends(unsound_docker)),
+        ("`harden` on plain Docker", "none", || with_backends(hardening)),
+        ("a site 50 ms away, against none", "1.5 times", || with_backends(distant_site)),
+        ("an MCP server's file tools, in starts of that server", "none", || with_backends(file_tools)),
+        ("the built-in target with sandbox sessions", "none", sessions),
+        ("`verify` on the built-in target's evidence", "none", verifying),
         ("`fs/` and `credential/` on bubblewrap", "0.25 launches a drill", || {
             per_drill(bare_bubblewrap(), suite(11, "fs/ credential/ --target bubblewrap"))
         }),
@@ -226,11 +275,10 @@ fn main() -> ExitCode {
         }),
         ("one file drill on bubblewrap, whole command", "4 launches", one_drill),
         ("scanning output, against `grep -F`", "half its speed", scanning),
-        ("10,000 user drills: load, run, report, diff, merge, verify", "linear; 256 MiB", many_drills),
+        ("30,000 user drills: load, run, report, diff, merge, verify", "linear; 256 MiB", many_drills),
         ("the harness's memory under a 4 GiB flood", "128 MiB", flood),
         ("whole library on bubblewrap, as `cargo test` runs it", "none", all_tests),
-        ("one file drill on bubblewrap, as `cargo nextest` runs it", "none", one_test),
-        ("`selftest`", "none", || format!("{:.0} s", footprint("selftest").0)),
+        ("one file drill on Docker, as `cargo nextest` runs it", "1.5 launches", || with_backends(one_test)),
     ];
     let wanted: Vec<String> = env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     println!("| work | goal | measured |\n|---|---|---|");
