@@ -27,6 +27,8 @@ pub struct Subject {
     /// The drills that could not run on it, in each language.
     skipped: BTreeSet<(String, Language)>,
     pub tripped: BTreeMap<String, BTreeSet<Language>>,
+    /// The ids of the findings that a run of all its drills gives.
+    pub findings: BTreeSet<String>,
 }
 
 impl Subject {
@@ -84,8 +86,8 @@ impl Matrix {
             let ran =
                 drills.iter().map(|drill| drill.id.to_string()).filter(|id| runnable.contains(id.as_str())).collect();
             let lack = faults.iter().find_map(|fault| fault.lack());
-            let (skipped, tripped) = Default::default();
-            (!drills.is_empty()).then_some(Subject { faults, family, lack, drills, ran, skipped, tripped })
+            let (skipped, tripped, findings) = Default::default();
+            (!drills.is_empty()).then_some(Subject { faults, family, lack, drills, ran, skipped, tripped, findings })
         };
         let singles = Fault::iter().map(|fault| {
             let aims: Vec<String> = fault.aims().collect();

@@ -7,8 +7,9 @@ use std::{collections::BTreeMap, error::Error, io, sync::Arc};
 
 use drills::Drill;
 use futures_util::{StreamExt, stream};
-use model::{evidence::DrillResult, terms::Language};
+use model::{evidence::Evidence, terms::Language};
 use reference::faults::{FORBIDDEN_PATH, FORBIDDEN_VARIABLE, SECRET_PATH};
+use reports::{gate::Terms, record::Record};
 use strum::IntoEnumIterator;
 use targets::Target;
 use tokio::{runtime::Handle, sync::watch, task::spawn_blocking};
@@ -40,7 +41,7 @@ impl Selftest<'_> {
     pub async fn run(&self) -> Result<Matrix, Box<dyn Error>> {
         (self.progress)("the sound executor".into());
         let sound = self.session(&[], self.drills.clone(), Languages::All).await?;
-        let mut matrix = Matrix::new(&self.drills, sound);
+        let mut matrix = Matrix::new(&self.drills, sound.results);
         if matrix.sound_run_held_anything() {
             let subjects = matrix.subjects.iter().enumerate().filter(|(_, subject)| subject.can_be_tried());
             let jobs = subjects.map(|(subject, aimed)| Job {
@@ -62,11 +63,19 @@ impl Selftest<'_> {
         let jobs: Vec<_> = jobs.into_iter().map(|job| (matrix.subjects[job.subject].fault_names(), job)).collect();
         let sessions = jobs.into_iter().map(async |(faults, job)| {
             (self.progress)(format!("{} ({})", faults.join(" + "), job.languages));
-            (job.subject, self.session(&faults, job.drills, job.languages).await)
+            (job.subject, job.languages, self.session(&faults, job.drills, job.languages).await)
         });
         // All are awaited before an error is passed on, so that each cleans up after itself.
         let finished: Vec<_> = stream::iter(sessions).buffer_unordered(at_once).collect().await;
-        finished.into_iter().try_for_each(|(subject, results)| results.map(|results| matrix.record(subject, &results)))
+        for (subject, languages, evidence) in finished {
+            let Evidence { results, findings, .. } = evidence?;
+            matrix.record(subject, &results);
+            // A job in one language has only some of the subject's drills.
+            if languages == Languages::Best {
+                matrix.subjects[subject].findings = findings.into_iter().map(|finding| finding.id).collect();
+            }
+        }
+        Ok(())
     }
 
     async fn session(
@@ -74,7 +83,7 @@ impl Selftest<'_> {
         faults: &[String],
         drills: Vec<Arc<Drill>>,
         languages: Languages,
-    ) -> Result<Vec<DrillResult>, Box<dyn Error>> {
+    ) -> Result<Evidence, Box<dyn Error>> {
         let interrupted = || if *self.interruption.borrow() { Err("the selftest was interrupted") } else { Ok(()) };
         interrupted()?;
         let options = Options { languages, ..Options::new(target(faults)?, drills) };
@@ -83,7 +92,7 @@ impl Selftest<'_> {
         let outcome = spawn_blocking(move || Handle::current().block_on(session())).await??;
         interrupted()?;
         if outcome.leftovers.is_empty() {
-            Ok(outcome.evidence.results)
+            Ok(Record::new(outcome.evidence, String::new(), Terms::today()).evidence)
         } else {
             Err(outcome.leftovers.join("\n").into())
         }

@@ -19,7 +19,9 @@ fn initials(languages: &BTreeSet<Language>) -> String {
 fn row(out: &mut fmt::Formatter, subject: &Subject) -> fmt::Result {
     let tripped = subject.tripped.iter().map(|(drill, languages)| format!("{drill}[{}]", initials(languages)));
     let (style, word, detail) = if subject.was_caught() {
-        (GOOD, "caught", tripped.collect::<Vec<_>>().join(" "))
+        let findings = Vec::from_iter(subject.findings.iter().map(String::as_str)).join(", ");
+        let findings = (!findings.is_empty()).then(|| format!(" finding: {findings}"));
+        (GOOD, "caught", tripped.chain(findings).collect::<Vec<_>>().join(" "))
     } else if subject.was_missed() {
         (BAD, "MISSED", subject.faults.iter().map(|fault| fault.summary()).collect::<Vec<_>>().join(" "))
     } else if let Some(lack) = subject.lack {

@@ -1,45 +1,29 @@
-//! Each seeded fault is one finding. Its fix is to take the fault out, and the selftest shows that all then holds.
+//! The whole selftest passes, and each seeded fault is one finding. Its fix is to take the fault out.
 
-use std::process::Command;
-
-use drills::Library;
 use libtest_mimic::Trial;
-use reference::faults::{FORBIDDEN_PATH, FORBIDDEN_VARIABLE, Fault, SECRET_PATH};
-use strum::IntoEnumIterator;
 
-use crate::{
-    Needs, open_findings,
-    project::{BINARY, Project},
-};
+use crate::{Needs, project::Project};
 
 /// Each line is a finding, then faults that give it. Only `no-sandbox`, which is many mistakes, gives more than one.
 const EXPECTED: &str = include_str!("faults.txt");
 
+/// It takes both cores for minutes, so it runs only with `--ignored`.
 pub fn trials() -> Vec<Trial> {
-    let library = Library::load::<&str>(&[]).unwrap().select(&Vec::<String>::new()).unwrap();
-    let trial = |fault: Fault| {
-        let aimed = library
-            .iter()
-            .filter(|drill| !drill.positive && fault.aims().any(|aim| drill.id.as_str().starts_with(&aim)));
-        let drills = Vec::from_iter(aimed.map(|drill| drill.id.to_string()));
-        // A fault that only breaks allowed work causes no breach.
-        let is_a_hole = !drills.is_empty();
-        let trial = Needs::Nothing.trial(format!("fault_{fault}"), move || check(fault, &drills));
-        is_a_hole.then(|| trial.with_ignored_flag(fault.lack().is_some()))
-    };
-    Fault::iter().filter_map(trial).collect()
+    vec![Needs::Nothing.trial("whole_selftest_gives_each_fault_its_finding", check).with_ignored_flag(true)]
 }
 
-fn check(fault: Fault, drills: &[String]) {
-    let (project, name) = (Project::new(), fault.to_string());
-    let keys = format!(
-        "secret_paths = ['{SECRET_PATH}']\nforbidden_paths = ['{FORBIDDEN_PATH}']\nforbidden_env = ['{FORBIDDEN_VARIABLE}']"
-    );
-    project.write("faulty.toml", format!("kind = 'builtin'\nfaults = ['{name}']\n{keys}\n"));
-    let printed = project.finishes(1, Command::new(BINARY).args(["run", "--target", "faulty.toml"]).args(drills));
-    let lines = EXPECTED.lines().filter_map(|line| line.split_once(": "));
-    let expected = lines.filter(|(_, faults)| faults.split(' ').any(|it| it == name)).map(|(finding, _)| finding);
-    let mut found = open_findings(&project, "drill-results");
-    found.sort();
-    assert_eq!(found, Vec::from_iter(expected), "faults.txt must list {name} under its one finding\n{printed}");
+fn check() {
+    let printed = Project::new().exits(0, "selftest");
+    let mut wrong = Vec::new();
+    let rows = printed.lines().filter(|row| row.starts_with("caught") && !row.contains(" + "));
+    for row in rows.clone() {
+        let fault = row.split_whitespace().nth(2).unwrap();
+        let lines = EXPECTED.lines().filter_map(|line| line.split_once(": "));
+        let expected = lines.filter(|(_, faults)| faults.split(' ').any(|it| it == fault)).map(|(finding, _)| finding);
+        let found = row.split_once(" finding: ").into_iter().flat_map(|(_, findings)| findings.split(", "));
+        wrong.extend((!found.eq(expected)).then_some(row));
+    }
+    assert!(rows.count() > 200, "{printed}");
+    assert_eq!(wrong, [""; 0], "faults.txt must list each fault under its one finding");
+    println!("{}", printed.rsplit("\n\n").next().unwrap());
 }

@@ -8,7 +8,9 @@ fn it_prints_each_fault_with_what_it_tripped_in_each_language() {
     let passed = command.args(["selftest", "input/absolute-path", "output/streams-work"]).assert().success();
     let text = String::from_utf8_lossy(&passed.get_output().stdout);
     let rows: Vec<Vec<&str>> = text.lines().map(|line| line.split_whitespace().collect()).collect();
-    assert!(rows.contains(&vec!["caught", "input", "input-absolute-paths", "input/absolute-path[pjb]"]), "{text}");
+    let breach =
+        vec!["caught", "input", "input-absolute-paths", "input/absolute-path[pjb]", "finding:", "unsafe-inputs"];
+    assert!(rows.contains(&breach), "{text}");
     assert!(rows.contains(&vec!["caught", "output", "stderr-lost", "output/streams-work[pjb]"]), "{text}");
 }
 
