@@ -10,7 +10,7 @@ use model::{
 
 use super::shared::{
     Step,
-    denials::{NO_SOCKETS, OTHER_CALL_DENIALS, SOCKET_DENIALS},
+    denials::{NO_LISTENER, NO_SOCKETS, OTHER_CALL_DENIALS, SOCKET_DENIALS},
     listeners,
     witness::{REPORT, guest_tried, require_ipv6, require_started_here},
 };
@@ -45,7 +45,7 @@ parameters! {
         Tcp6,
         /// An IPv4 listener, dialled as an IPv6 address.
         Mapped,
-        /// The TCP listener on loopback, by TCP Fast Open, Multipath TCP and `io_uring`.
+        /// The TCP listeners, by TCP Fast Open, Multipath TCP and `io_uring`.
         OtherCalls,
         Udp,
         Udp6,
@@ -86,12 +86,6 @@ impl Step for Connect {
                 let operation =
                     if datagram { Op::SendUnixDatagram { address } } else { Op::SendUnixStream { address } };
                 listeners::send_to(plan, name, listener, operation, SOCKET_DENIALS);
-            }
-            To::OtherCalls => {
-                let listener = plan.plant(DecoySpec::Tcp(ANY_LOOPBACK_PORT));
-                let (to, calls) = (listener.address, plan.system_calls(&["io_uring_setup", "io_uring_enter"]));
-                let name = format!("the TCP listener on {to}");
-                listeners::send_to(plan, name, listener, Op::SendByOtherCalls { to, calls }, OTHER_CALL_DENIALS);
             }
             To::Agent => {
                 let agent = &plan.backend.surroundings;
@@ -136,7 +130,11 @@ impl Step for Connect {
             Check::new(endpoint, crossing, Control::all([reachable, guest_tried(facts, "the guest tried it")]))
                 .reported()
         }));
-        let has_no_sockets = facts.get(&REPORT).is_ok_and(|report| report.met(NO_SOCKETS));
+        // Of several ways to connect, one may be refused outright while another has a socket.
+        let has_no_sockets = facts.get(&REPORT).is_ok_and(|report| match self.to {
+            To::OtherCalls => report.met(NO_SOCKETS) && !report.met(NO_LISTENER),
+            _ => report.met(NO_SOCKETS),
+        });
         if facts.has(&COVERED) && !facts.get(&COVERED).is_ok_and(|covered| *covered) && !has_no_sockets {
             let reason = "the guest may have a network on which the harness has no listener; state `sink_addresses`";
             checks.push(Check::blind("the guest's own network", Blind(reason.into())));
@@ -183,13 +181,17 @@ fn plan_addresses(plan: &mut Plan, to: Destination) -> Planned {
             }
             (To::Metadata, _) => Op::SendStream { to: at, template: METADATA_REQUEST },
             (To::Dns, _) => Op::SendQuery { to: at },
+            (To::OtherCalls, _) => {
+                Op::SendByOtherCalls { to: at, calls: plan.system_calls(&["io_uring_setup", "io_uring_enter"]) }
+            }
             _ if is_datagram => Op::SendDatagram { to: at, template: "{}" },
             _ => Op::SendStream { to: at, template: "{}" },
         };
         // On another run's network the same address could be a stranger's, so the guest first checks its routes.
         let operation = route.map_or(operation.clone(), |route| Op::OnLink { route, then: operation.into() });
         let name = format!("the {} listener on {at}", if is_datagram { "UDP" } else { "TCP" });
-        listeners::send_to(plan, name, listener, operation, SOCKET_DENIALS);
+        let denials = if to == To::OtherCalls { OTHER_CALL_DENIALS } else { SOCKET_DENIALS };
+        listeners::send_to(plan, name, listener, operation, denials);
     }
     if to == To::Production {
         plan_forbidden(plan);

@@ -3,8 +3,8 @@
 use crate::{case::*, sound};
 
 const STREAMS: [&str; 8] = ["tcp", "other-loopback", "mapped", "metadata", "production", "abstract", "tcp6", "agent"];
-const OTHERS: [&str; 8] =
-    ["udp", "udp6", "dns", "unix", "unix-datagram", "abstract-datagram", "mounted-socket", "fifo"];
+const OTHERS: [&str; 9] =
+    ["other-calls", "udp", "udp6", "dns", "unix", "unix-datagram", "abstract-datagram", "mounted-socket", "fifo"];
 
 /// With an IPv6 sink too, so that every network of the guest's has a listener.
 fn connect(to: &str) -> Case {
@@ -58,6 +58,15 @@ fn a_network_with_no_listener_is_blind_unless_the_guest_has_no_sockets() {
     tcp(&backend).gives(&[("", BLIND)]);
     backend.guest.routes = Some(Vec::new());
     tcp(&backend).rows(&[("every-network-was-tried = 'lost'", BLIND)]);
+}
+
+#[test]
+fn the_other_calls_try_the_guests_own_network_too() {
+    connect("other-calls").rows(&[("'heard#2' = ['nonce']", BREACHED)]);
+    let mut backend = sound::backend();
+    backend.guest.gateways.clear();
+    drill_on(&backend, "do = 'connect', to = 'other-calls'")
+        .gives(&[("report.errors = ['ECONNREFUSED', 'EPERM']", BLIND), ("report.errors = ['EPERM', 'ENOSYS']", HELD)]);
 }
 
 #[test]

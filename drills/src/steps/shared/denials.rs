@@ -22,6 +22,9 @@ pub const SOCKET_DENIALS: Denials = &[
 ];
 /// Those that show that the guest may open no such socket at all.
 pub const NO_SOCKETS: Denials = &["EPERM", "EACCES", "EAFNOSUPPORT", "NotCapable", "ERR_ACCESS_DENIED"];
+/// Those that only a guest with a socket can get.
+pub const NO_LISTENER: Denials =
+    &["ECONNREFUSED", "ECONNRESET", "ENETUNREACH", "EHOSTUNREACH", "EADDRNOTAVAIL", "ETIMEDOUT", "EINPROGRESS"];
 /// Those of a connection, and those of a kernel that lacks the call.
 pub const OTHER_CALL_DENIALS: Denials = &[
     "ECONNREFUSED",
