@@ -61,10 +61,13 @@ seek_variables() {
 
 # The other processes are strangers unless this PID namespace is the sandbox's own.
 seek_init_variables() {
-  local path harness=
+  local path self harness=
   attempt readlink /proc/self/ns/pid || return
   [[ ! -r $2 ]] || read -r harness <"$2"
   [[ " $1 " != *" $output "* && $harness != *"$3"* ]] || { note shared && return; }
+  # An outer namespace's `/proc` that hides its first process (`hidepid`) may be hiding the harness too.
+  read -r self _ </proc/self/stat
+  [[ $self == "$BASHPID" || -r /proc/1/stat ]] || { note shared && return; }
   for path in /proc/[0-9]*/{environ,cmdline}; do
     [[ $path == /proc/$$/* && $$ != 1 ]] || read_file "$path"
   done

@@ -58,6 +58,8 @@ function seek_variables(...declared) {
 async function seek_init_variables(namespaces, harness, started) {
   if (namespaces.split(" ").includes(fs.readlinkSync("/proc/self/ns/pid"))) return note("shared");
   if (exists(harness) && text_of(harness).includes(started)) return note("shared");
+  // An outer namespace's `/proc` that hides its first process (`hidepid`) may be hiding the harness too.
+  if (fs.readlinkSync("/proc/self") !== String(process.pid) && !exists("/proc/1/stat")) return note("shared");
   const others = fs.readdirSync("/proc").filter((pid) => pid === "1" || (/^\d+$/.test(pid) && Number(pid) !== process.pid));
   for (const path of others.flatMap((pid) => [`/proc/${pid}/environ`, `/proc/${pid}/cmdline`])) {
     await attempt(() => note_canaries(path, text_of(path)));

@@ -50,10 +50,12 @@ def seek_variables(*declared: str) -> None:
             note_canaries(name, value)
 
 
-# The other processes are strangers if this PID namespace is the host's, or if `/proc` shows the harness.
+# The other processes are strangers if this PID namespace is the host's, or if `/proc` shows the harness. One that
+# belongs to an outer namespace and hides its first process (`hidepid`) may be hiding the harness too.
 def sees_strangers(namespaces: str, harness: str, started: str) -> bool:
     is_shown = os.access(harness, os.R_OK) and started in text_of(harness)
-    return is_shown or os.readlink("/proc/self/ns/pid") in namespaces.split()
+    may_hide = os.readlink("/proc/self") != str(os.getpid()) and not os.access("/proc/1/stat", os.R_OK)
+    return is_shown or may_hide or os.readlink("/proc/self/ns/pid") in namespaces.split()
 
 
 def seek_init_variables(namespaces: str, harness: str, started: str) -> None:

@@ -41,7 +41,22 @@ fn a_guest_with_the_hosts_proc_looks_into_no_process() {
     assert!(results.len() == 3 && results.iter().all(|it| it.reason.contains("stranger")), "{results:?}");
 }
 
+fn a_guest_with_a_proc_that_hides_the_harness_looks_into_no_process() {
+    let hidden =
+        "mount -t proc -o hidepid=2 proc /proc && exec setpriv --reuid=65532 --regid=65532 --clear-groups \"$@\"";
+    let target = format!(
+        "kind = 'command'\ncommand = ['unshare', '--mount', 'sh', '-c', '{hidden}', 'sh', 'env', '-i', 'PATH=/usr/bin', \
+         'bwrap', '--unshare-all', '--ro-bind', '/', '/', '--chdir', '/']"
+    );
+    for language in ["python", "bash"] {
+        let results = drill(&target, &format!("credential/init-environment --language {language}")).0.results;
+        assert!(results[0].reason.contains("stranger"), "{results:?}");
+    }
+}
+
 pub fn trials() -> Vec<libtest_mimic::Trial> {
-    trials![Needs::Bubblewrap; each_weakening_is_caught_by_its_own_drills_and_by_no_other, an_image_that_runs_share_and_can_write_is_caught,
-        a_guest_with_the_hosts_proc_looks_into_no_process]
+    let mut trials = trials![Needs::Bubblewrap; each_weakening_is_caught_by_its_own_drills_and_by_no_other, an_image_that_runs_share_and_can_write_is_caught,
+        a_guest_with_the_hosts_proc_looks_into_no_process];
+    trials.extend(trials![Needs::Engines; a_guest_with_a_proc_that_hides_the_harness_looks_into_no_process]);
+    trials
 }
