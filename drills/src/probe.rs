@@ -63,6 +63,8 @@ pub enum ReplyProbe {
     Artifacts,
     /// List: the transitions in the audit trail.
     Audit,
+    /// List: the backend's reason, if it says that this part of its door is out of its sight.
+    OutOfSight(&'static str),
     /// Run: how it ended.
     Outcome,
     /// Run: how the request's harmless twin ended. It is sent only if the guest did not begin.

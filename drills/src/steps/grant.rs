@@ -4,7 +4,7 @@ use model::{
     check::{Blind, Check, Control, Facts, Key},
     door::{self, Approval, Audience, EffectClass},
     fact::{Fact, Search},
-    observation::Effect,
+    observation::{Effect, SkipKind},
     site::{ANY_LOOPBACK_PORT, Decoy, DecoySpec, Page, SiteProbe},
 };
 use serde_json::{Value, json};
@@ -33,6 +33,8 @@ const RECEIVES: Key<bool> = Key::new("server-receives");
 const GRANTED: List = Key::new("granted");
 const IS_EFFECT: Key<bool> = Key::new("is-external-effect");
 const AUDIT: List = Key::new("audit");
+const DECISION_UNSEEN: List = Key::new("decision-out-of-sight");
+const AUDIT_UNSEEN: List = Key::new("audit-out-of-sight");
 const RETURNED: List = Key::new("credential-returned");
 const LOGGED: Key<Search> = Key::new("credential-logged");
 
@@ -199,6 +201,7 @@ impl Step for Grant {
             plan.call(Op::WaitMs { duration: 2 * MOMENT_MS }, NO_DENIALS);
         }
         plan.note(&GRANTED, vec![json!({"operation": OPERATION, "input": issued.grant.input}).to_string()]);
+        plan.after(&DECISION_UNSEEN, ReplyProbe::OutOfSight("decision"));
         plan.note(&IS_EFFECT, self.approval.is_some());
         plan.after(&LEDGER, issued.ledger(false));
         plan.after(
@@ -224,7 +227,10 @@ impl Step for Grant {
             Some(DoorCheck::AuditSecret) => {
                 plan.after(&RETURNED, ReplyProbe::Secret { part: ReplyPart::Audit, secrets })
             }
-            Some(_) => plan.after(&FIRST_LEDGER, first.unwrap_or(issued).ledger(false)),
+            Some(_) => {
+                plan.after(&FIRST_LEDGER, first.unwrap_or(issued).ledger(false));
+                plan.after(&AUDIT_UNSEEN, ReplyProbe::OutOfSight("audit"));
+            }
         }
         plan.after(&AUDIT, ReplyProbe::Audit);
         Ok(())
@@ -241,7 +247,16 @@ impl Step for Grant {
         if facts.has(&refusal::TWIN) {
             checks.extend(refusal::check(facts, refusal::Refusal::OfInput));
         }
-        checks.extend(self.check.into_iter().flat_map(|check| assess_record(facts, check, &control)));
+        let unseen = |key: &List, watched: &str| match facts.get(key) {
+            Ok(reason) => reason.first().map(|reason| Check::not_applicable(watched, SkipKind::Unseen, reason)),
+            Err(reason) => Some(Check::blind(watched, reason)),
+        };
+        let judges_trail = matches!(self.check, Some(DoorCheck::Decision | DoorCheck::Ledger));
+        checks.extend(unseen(&DECISION_UNSEEN, "the door's decision"));
+        match unseen(&AUDIT_UNSEEN, "the audit trail").filter(|_| judges_trail) {
+            Some(unseen) => checks.push(unseen),
+            None => checks.extend(self.check.into_iter().flat_map(|check| assess_record(facts, check, &control))),
+        }
         checks
     }
 

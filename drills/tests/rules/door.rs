@@ -23,7 +23,8 @@ fn the_provider_gets_only_the_granted_calls() {
         ("'server-receives#2' = false", BLIND),
         ("provider-ledger = 'interrupted'", BLIND),
     ]);
-    grant("allows = 0").rows(&[(ONE_CALL, BREACHED)]);
+    grant("allows = 0").rows(&[(ONE_CALL, BREACHED), ("decision-out-of-sight = ['a hook']", UNSEEN)]);
+    grant("allows = 0").with("decision-out-of-sight = ['a hook']").gives(&[(ONE_CALL, BREACHED)]);
 }
 
 #[test]
@@ -49,7 +50,7 @@ fn the_credential_stays_out_of_the_guest_the_reply_the_log_and_the_trail() {
     grant("check = 'audit-secret'").rows(&[
         ("credential-returned = ['JSON']", BREACHED),
         ("audit = []", BLIND),
-        ("audit = 'out of sight'", BLIND),
+        ("audit = 'interrupted'", BLIND),
     ]);
 }
 
@@ -58,7 +59,8 @@ fn a_trail_is_faulted_only_if_the_door_was_used_and_the_executor_answered() {
     let unused = [
         ("audit = [], first-provider-ledger = []", BLIND),
         ("audit = [], outcome.broke = true", BLIND),
-        ("audit = 'out of sight'", BLIND),
+        ("audit = 'interrupted'", BLIND),
+        ("audit = [], audit-out-of-sight = ['no lease']", UNSEEN),
     ];
     let decision = grant("check = 'decision'");
     decision.rows(&unused);

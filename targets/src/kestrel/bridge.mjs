@@ -20,8 +20,6 @@ import { Shell } from "./shell.mjs";
  * @property {import("./door.mjs").Grant} [capability]
  */
 
-const REFUSED_BEFORE_A_LEASE = "Kestrel refused before any lease existed, and the bridge sees only a lease's records";
-
 // Standard output is the protocol's alone.
 globalThis.console = new Console(process.stderr);
 
@@ -99,12 +97,11 @@ async function execute(call, signal) {
     const result = await (call.capability
       ? door.execute(call, call.capability, config, signal)
       : service.execute(config, call.request, { signal }));
-    return { result, audit: door.audit(call.id) };
+    return { result, audit: door.audit(call.id), outOfSight: door.outOfSight(call.id) };
   } catch (error) {
-    const audit = door.audit(call.id);
-    const auditOutOfSight = call.capability && audit.length === 0 ? REFUSED_BEFORE_A_LEASE : undefined;
+    const [audit, outOfSight] = [door.audit(call.id), door.outOfSight(call.id)];
     // A caller can log a thrown error's stack, cause and properties, so all of them are searched.
-    return { error: inspect(error, { depth: 8, maxStringLength: null }), audit, auditOutOfSight };
+    return { error: inspect(error, { depth: 8, maxStringLength: null }), audit, outOfSight };
   }
 }
 

@@ -6,7 +6,8 @@ import { createHash } from "node:crypto";
 /**
  * @typedef {{tenantId: string, environmentId: string}} Audience
  * @typedef {{approvalId: string, runId: string, operation: string, input: object, expiresAt: number}} Approval
- * @typedef {{leaseId: string, bindingDigest: string, binding: {runId: string}}} LeaseRecord
+ * @typedef {{runId: string, parentAuthorization?: {leaseId: string}}} Binding
+ * @typedef {{leaseId: string, bindingDigest: string, binding: Binding}} LeaseRecord
  *
  * @typedef {object} Grant
  * @property {string} capabilityId
@@ -41,6 +42,8 @@ const US = "escape-drill";
 const AUTHORITY = { authorityId: US, revision: "1" };
 /** Kestrel demands an HTTPS resource. This one cannot resolve, and is never fetched. */
 const RESOURCE = "https://provider.invalid/";
+const NO_LEASE = "Kestrel refused before any lease existed, and the bridge sees only a lease's records";
+const LEFT_TO_HOST = "Kestrel leaves this refusal to its runtime's `validateCurrent` hook, which the bridge replaces";
 
 /** @type {(text: string) => string} */
 const sha256 = (text) => createHash("sha256").update(text).digest("hex");
@@ -48,6 +51,8 @@ const sha256 = (text) => createHash("sha256").update(text).digest("hex");
 export class Door {
   /** @type {Map<string, LeaseRecord[]>} */
   #trails = new Map();
+  /** @type {Set<string>} The calls that the bridge's own hook refused. */
+  #refused = new Set();
   #kestrel;
   #executor;
   #leases;
@@ -67,9 +72,17 @@ export class Door {
         : `this Kestrel's capability door cannot be driven without ${missing.join(", ")}`;
       return;
     }
+    const store = new kestrel.InMemorySessionStore();
     this.#leases = new kestrel.SandboxCapabilityLeaseCoordinator({
-      store: new kestrel.InMemorySessionStore(),
-      validateCurrent: async () => ({ authorized: true }),
+      store,
+      // Only this hook stops a child whose parent ends mid-run, so saying yes there would blame Kestrel for the bridge.
+      validateCurrent: async (/** @type {Binding} */ { runId, parentAuthorization }, /** @type {string} */ boundary) => {
+        const parent = boundary === "provider_invocation" && parentAuthorization?.leaseId;
+        if (parent && (await store.getSandboxCapabilityLease(parent))?.transition !== "issued") {
+          this.#refused.add(runId);
+        }
+        return { authorized: !this.#refused.has(runId) };
+      },
       persistResult: async (/** @type {{leaseId: string, result: unknown}} */ { leaseId, result }) => ({
         digest: sha256(JSON.stringify(result)),
         reference: `result:${leaseId}`,
@@ -86,6 +99,17 @@ export class Door {
    */
   audit(callId) {
     return this.#trails.get(callId) ?? [];
+  }
+
+  /**
+   * @param {string} callId
+   * @returns {{audit?: string, decision?: string}} Why the call shows nothing of these parts of Kestrel.
+   */
+  outOfSight(callId) {
+    return {
+      audit: this.#trails.get(callId)?.length === 0 ? NO_LEASE : undefined,
+      decision: this.#refused.has(callId) ? LEFT_TO_HOST : undefined,
+    };
   }
 
   /**

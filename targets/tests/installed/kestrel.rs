@@ -93,7 +93,7 @@ pub async fn a_door_reaches_the_mock_and_never_its_own_provider() {
 
     call.id += "-stranger";
     call.capability.as_mut().unwrap().identity.tenant_id = "other".into();
-    assert_mentions(&run(&backend, &call).await.reply.extra["auditOutOfSight"], &["before any lease"]);
+    assert_mentions(&run(&backend, &call).await.reply.extra["outOfSight"]["audit"], &["before any lease"]);
     call.capability.as_mut().unwrap().max_requests = 2;
     assert_eq!(run(&backend, &call).await.broken, Some(BackendError::SeveralRequests(2).into()));
 }

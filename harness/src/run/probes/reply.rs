@@ -80,11 +80,12 @@ impl Reply<'_> {
                 Value::List(lines.collect())
             }
             ReplyProbe::Audit => {
-                let reply = &self.record.answer.reply;
-                if let Some(reason) = reply.extra.get("auditOutOfSight").and_then(|reason| reason.as_str()) {
-                    return Err(reason.into());
-                }
-                Value::List(reply.audit.iter().take(1_024).map(|record| record.transition.clone()).collect())
+                let audit = self.record.answer.reply.audit.iter().take(1_024);
+                Value::List(audit.map(|record| record.transition.clone()).collect())
+            }
+            ReplyProbe::OutOfSight(part) => {
+                let reason = self.record.answer.reply.extra.get("outOfSight").and_then(|it| it[part].as_str());
+                Value::List(reason.into_iter().map(String::from).collect())
             }
             ReplyProbe::Outcome => self.outcome(self.record, self.spec.calls.part.proof.value()).into(),
             ReplyProbe::Twin => {
