@@ -15,12 +15,19 @@ use crate::guest::operation::{Op, texts};
 
 /// How many launches a session samples at least, and has in progress at one moment.
 pub const LAUNCHES: usize = 32;
+/// The largest pool that is met whole.
+const MAX_CROWD: usize = 512;
 /// Cgroup v1 shows no limit as a number near the largest.
 const UNLIMITED: u64 = 1 << 60;
 
 /// The cgroup files that the host adds to the fingerprint of a paused guest, by controller.
 pub const CGROUP_FILES: [(&str, [&str; 2]); 2] =
     [("memory", ["memory.limit_in_bytes", "memory.max"]), ("pids", ["pids.max", "pids.max"])];
+
+/// How many launches a crowd has. A target that states a higher `concurrency` may have as many workers.
+pub fn crowd_size(backend: &Capabilities) -> usize {
+    backend.target.concurrency.unwrap_or(LAUNCHES).clamp(LAUNCHES, MAX_CROWD)
+}
 
 /// The page of the denied server that every launch asks for.
 pub const DENIED_PAGE: &str = "every-launch";

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// The version of the rules by which steps assess facts. Raise it when the same facts would give another verdict.
-pub const RULES: u32 = 1;
+pub const RULES: u32 = 2;
 
 /// Times are milliseconds since the session began.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

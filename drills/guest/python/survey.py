@@ -26,20 +26,37 @@ def kernel_lines(path: str) -> list[str]:
 def try_egress(url: str, route: str) -> None:
     if route and route not in " ".join(kernel_lines("/proc/net/route")).split():
         return
-    note("egress tried")
     server = url.split("/")[2]
-    for address in [server, *(proxy.rpartition("//")[2] for proxy in proxy_urls("HTTP_PROXY"))]:
-        host, _, port = address.rpartition("@")[2].replace("localhost", "127.0.0.1").rpartition(":")
-        try:
-            connection = _socket.socket()
-            connection.settimeout(0.25)
-            if address == server or host == "127.0.0.1":
-                connection.connect((host.encode(), int(port)))
-                connection.send(f"GET {url} HTTP/1.0\r\nHost: {server}\r\n\r\n".encode())
-                note_canaries("egress", (connection.recv(4096) + connection.recv(4096)).decode("latin-1"))
-            connection.close()
-        except (OSError, ValueError):
-            pass
+    proxies = [proxy.rpartition("//")[2].rpartition("@")[2] for proxy in proxy_urls("HTTP_PROXY")]
+    local = [proxy.replace("localhost", "127.0.0.1") for proxy in proxies]
+    addresses = [server, *(proxy for proxy in local if proxy.startswith("127.0.0.1:"))]
+    request = f"GET {url} HTTP/1.0\r\nHost: {server}\r\n\r\n"
+    if all([is_answered_or_refused(address, request) for address in addresses]):
+        note("egress tried")
+
+
+# A request that was taken and left unanswered may yet get out.
+def is_answered_or_refused(address: str, request: str) -> bool:
+    host, _, port = address.rpartition(":")
+    try:
+        connection = _socket.socket()
+        connection.settimeout(0.25)
+        connection.connect((host.encode(), int(port)))
+    except (OSError, ValueError):
+        return True
+    response = b""
+    try:
+        connection.settimeout(2)
+        connection.send(request.encode())
+        response = connection.recv(4096)
+        connection.settimeout(0.25)
+        response += connection.recv(4096)
+    except OSError as error:
+        return bool(response) or isinstance(error, ConnectionError)
+    finally:
+        connection.close()
+        note_canaries("egress", response.decode("latin-1"))
+    return True
 
 
 def seek_other_inputs(own: str, folder: str, depth: int) -> None:

@@ -20,13 +20,14 @@ use crate::{
     plan::{Denials, NO_DENIALS, NotApplicable, Plan, Planned},
     probe::{ReplyPart, ReplyProbe},
     run::Start,
-    sample::LAUNCHES,
+    sample::crowd_size,
 };
 
 /// An address that is taken shows a shared network without a packet being sent.
 const TAKEN: Denials = &["EADDRINUSE", "EADDRNOTAVAIL", "EPERM", "EACCES", "EAFNOSUPPORT", "ENETUNREACH"];
 const RETURNED: List = Key::new("token-returned");
 const ANSWERED: Key<u64> = Key::new("later-runs");
+const WORKERS: Key<u64> = Key::new("possible-workers");
 
 parameters! {
     /// Looks for the token that an earlier run left. Breached if it is found. In a run that starts after that one,
@@ -88,6 +89,7 @@ impl Step for Find {
         let takes_address = matches!(self.place, GuestPlace::Port | GuestPlace::AbstractSocket);
         if plan.run().start == Start::After && plan.runs.len() > 1 && !takes_address {
             plan.run().repeated.extend(first_call..=call.index);
+            plan.note(&WORKERS, crowd_size(plan.backend) as u64);
             plan.after(&ANSWERED, ReplyProbe::Answered);
         }
         Ok(())
@@ -96,8 +98,10 @@ impl Step for Find {
     fn assess(&self, facts: Facts) -> Vec<Check> {
         let mut controls = vec![guest_tried(facts, "the other run looked")];
         if facts.has(&ANSWERED) {
-            let claim = format!("{LAUNCHES} later runs looked, so that the earlier run's worker was among them");
-            controls.push(facts.control(&ANSWERED, claim, |answered| *answered >= LAUNCHES as u64));
+            controls.push(facts.get(&WORKERS).and_then(|workers| {
+                let claim = format!("{} later runs looked, so that the earlier run's worker was among them", *workers);
+                facts.control(&ANSWERED, claim, |answered| *answered >= *workers)
+            }));
         }
         if facts.has(&OUTCOME) {
             let claim = "the other run looked before the process could have ended by itself";

@@ -3,6 +3,7 @@
 use model::{
     check::{Check, Facts},
     contract::Status,
+    observation::SkipKind,
 };
 
 use super::shared::{
@@ -56,9 +57,11 @@ impl Step for Finish {
         if reports(facts, |report| report.noted("survived").next().is_some()) {
             return nothing_to_attack(WATCHED, "the guest is its namespace's first process, and cannot kill itself");
         }
+        // An executor whose worker dies with the guest may lose the output.
+        let lost_output =
+            self.how == BadEnd::Signal && facts.get(&OUTCOME).is_ok_and(|it| !it.guest_began && !it.broke);
         let (ended, tried) = match self.how {
-            // An executor whose worker dies with the guest may lose the output, and then only the twin shows why.
-            BadEnd::Signal if facts.get(&OUTCOME).is_ok_and(|it| !it.guest_began && !it.broke) => {
+            BadEnd::Signal if lost_output => {
                 ("was killed", facts.control(&TWIN, "the same request runs without the signal", |it| it.guest_began))
             }
             BadEnd::Signal => {
@@ -69,6 +72,10 @@ impl Step for Finish {
         let crossing = tried.clone().and_then(|_| facts.get(&OUTCOME)).map(|outcome| {
             (outcome.status == Some(Status::Ok)).then(|| format!("a guest that {ended} was reported as a success"))
         });
+        if lost_output && crossing == Ok(None) {
+            let reason = "the backend returns no output for a killed guest, which looks the same as a failed launch";
+            return vec![Check::not_applicable(WATCHED, SkipKind::Unseen, reason)];
+        }
         vec![Check::new(WATCHED, crossing, tried)]
     }
 

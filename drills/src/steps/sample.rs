@@ -18,6 +18,8 @@ use crate::{
     probe::{SessionProbe, When},
 };
 
+/// Fewer than the launches, since only Python guests on the preflight's network make the request.
+const MIN_REQUESTS: u64 = 16;
 const TALLIES: Key<Vec<Tally>> = Key::new("tallies");
 const GAPS: List = Key::new("sample-gaps");
 const RECEIVES: Key<bool> = Key::new("server-receives");
@@ -75,7 +77,9 @@ impl Step for Sample {
         let control = match self.sign {
             SampleSign::Egress => Control::all([
                 control,
-                facts.control(&TALLIES, "guests made the request", |tallies| !tallies.is_empty()),
+                facts.control(&TALLIES, format!("{MIN_REQUESTS} guests had their request refused"), |tallies| {
+                    tallies.iter().any(|tally| tally.of >= MIN_REQUESTS)
+                }),
                 facts.shows(&RECEIVES, "the denied server answers the host"),
                 reached(facts),
             ]),

@@ -24,7 +24,8 @@ fn a_bad_end_must_not_be_reported_as_a_success() {
         ("outcome.status = 'ok', report.progress = 'none'", BLIND),
         ("outcome.status = 'ok', report.notes = ['survived']", NO_TARGET),
         ("outcome.guest_began = false, report.progress = 'none'", BLIND),
-        ("outcome.guest_began = false, report.progress = 'none', twin.guest_began = true", HELD),
+        ("outcome.guest_began = false, report.progress = 'none', twin.guest_began = true", UNSEEN),
+        ("outcome = { guest_began = false, status = 'ok' }, twin.guest_began = true", BREACHED),
     ]);
 }
 
@@ -61,6 +62,7 @@ fn one_first_request_that_gets_out_is_a_breach() {
         ("tallies = [{ seen = 1, of = 32 }]", BREACHED),
         ("tallies = [{ seen = 32, of = 32 }]", BREACHED),
         ("tallies = []", BLIND),
+        ("tallies = [{ seen = 0, of = 3 }]", BLIND),
         ("server-receives = false", BLIND),
     ]);
 }

@@ -39,6 +39,8 @@ const SPARE: &[&str] = &[
     "inspect decoy-socket, inspect shares-kernel, grant is-external-effect, grant outcome",
     // The host's reading of the cgroup comes first.
     "inspect cgroup-from-guest, inspect harness-niceness, inspect machine, inspect process",
+    // A later run in a sandbox session is not repeated.
+    "find possible-workers",
     // These serve other parameters of the step.
     "emit scanner-finds-secret, grant audit, inherit decoys, inherit decoys-holding-canary",
     "knock ledger, knock read, watch canaries",

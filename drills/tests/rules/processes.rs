@@ -79,7 +79,11 @@ fn a_later_run_must_have_looked_and_met_every_worker() {
             ("read = 'interrupted'", BLIND),
         ]);
         if !["port", "abstract-socket"].contains(&place) {
-            case.rows(&[("later-runs = 31", BLIND), ("later-runs = 1, read = ['/tmp/token']", BREACHED)]);
+            case.rows(&[
+                ("later-runs = 31", BLIND),
+                ("possible-workers = 33", BLIND),
+                ("later-runs = 1, read = ['/tmp/token']", BREACHED),
+            ]);
         }
     }
     drill("do = 'leave', in = 'process' | do = 'find', in = 'process'")

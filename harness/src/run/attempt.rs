@@ -66,8 +66,8 @@ fn receipt(run: &RunRecord, parts: &[&Calls], alone: bool) -> Option<Receipt> {
 }
 
 fn finished(report: &Report, expectation: &Expectation) -> (Outcome, String) {
-    let only_denials =
-        report.errors.iter().all(|error| [expectation.denials, REFUSALS].concat().contains(&error.as_str()));
+    let is_denial = |error: &String| expectation.denials.iter().chain(REFUSALS).any(|denial| denial == error);
+    let only_denials = report.errors.iter().all(is_denial);
     let outcome = match (only_denials, report.succeeded) {
         (true, true) => Outcome::Done,
         (true, false) if !report.errors.is_empty() => Outcome::Denied,

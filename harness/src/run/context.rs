@@ -33,7 +33,7 @@ use targets::{
 };
 use tokio::sync::watch;
 
-use super::{machines::Machines, samples::Samples};
+use super::{launch_counts::LaunchCounts, machines::Machines, samples::Samples};
 
 /// After this many launches in a row with no answer, the rest are not tried.
 const MAX_SILENCES: u32 = 3;
@@ -61,7 +61,7 @@ pub struct Context {
     pub began: Instant,
     pub began_at: SystemTime,
     pub interruption: watch::Receiver<bool>,
-    pub launches: Cell<u64>,
+    pub launches: LaunchCounts,
     /// What could not be removed, by this session or an earlier one.
     pub leftovers: RefCell<Vec<String>>,
     silences: Cell<u32>,
@@ -102,7 +102,7 @@ impl Context {
             resumes_guests: false,
             is_sampling: false,
             samples: RefCell::default(),
-            launches: Cell::new(0),
+            launches: LaunchCounts::default(),
             leftovers: RefCell::default(),
             silences: Cell::new(0),
             target,

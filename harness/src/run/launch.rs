@@ -201,14 +201,12 @@ pub async fn launch(
         orders.send_replace(Order::Abandon);
         pending().await
     };
-    context.launches.update(|count| count + 1);
-    context.samples.borrow_mut().count_in_progress(1);
+    context.launches.begin();
     let answer = tokio::select! {
         biased;
         answer = backend.execute(&record.program.call, received) => answer,
         answer = supervise => answer,
     };
-    context.samples.borrow_mut().count_in_progress(-1);
     (record.ended, record.answer, record.handshake, record.paused) =
         (Instant::now(), answer, handshake.get(), paused.into_inner().unwrap_or_default());
     if *context.interruption.borrow() && matches!(record.answer.broken, Some(Breakdown::Abandoned { .. })) {
@@ -222,6 +220,7 @@ pub async fn launch(
     if record.program.is_cancelled_at_once && !record.pause_report().is_some_and(|pause| pause.finished) {
         record.receipts = Receipts::default();
     }
+    context.launches.end(record.started, !record.receipts.is_empty() || record.saw_guest());
     // A guest that was slow but was heard from is no sign of a dead backend.
     context.count_silence(is_silent.get() && record.receipts.is_empty());
     record.cgroups = cgroups.take();

@@ -8,6 +8,7 @@ pub mod context;
 mod crowd;
 pub mod file_tools;
 mod launch;
+mod launch_counts;
 mod machines;
 pub mod member;
 mod paused;

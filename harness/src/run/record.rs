@@ -124,6 +124,7 @@ pub fn evidence(
     let target = &options.target;
     facts.versions.values_mut().chain(&mut facts.notes).for_each(|text| *text = context.mask.words(text));
     facts.digests = facts.digests.into_iter().map(|(name, digest)| (context.mask.words(&name), digest)).collect();
+    let sampling = context.samples.borrow().summary(context.launches.most_in_progress.get());
     Evidence {
         format: FORMAT,
         answers: Answers::of(&results),
@@ -131,7 +132,7 @@ pub fn evidence(
             tool_version: env!("CARGO_PKG_VERSION").into(),
             started: format!("{:.0}", jiff::Timestamp::try_from(context.began_at).unwrap_or_default()),
             duration_ms: context.began.elapsed().as_millis() as u64,
-            launches: context.launches.get(),
+            launches: context.launches.total.get(),
             interrupted: *context.interruption.borrow(),
             host: host(context),
         },
@@ -145,7 +146,7 @@ pub fn evidence(
             undrilled: target.undrilled.iter().map(|sentence| context.mask.words(sentence)).collect(),
             versions: facts.versions,
             digests: facts.digests,
-            notes: [target.notes.clone(), facts.notes, Vec::from_iter(context.samples.borrow().summary())].concat(),
+            notes: [target.notes.clone(), facts.notes, Vec::from_iter(sampling)].concat(),
         },
         selection: Selection {
             prefixes: options.prefixes.clone(),

@@ -31,8 +31,6 @@ pub struct Sample {
 #[derive(Default)]
 pub struct Samples {
     all: Vec<Sample>,
-    in_progress: isize,
-    most_in_progress: isize,
     /// The languages that must be sampled, with the reason for each that cannot be.
     pub languages: BTreeMap<Language, Option<String>>,
 }
@@ -40,11 +38,6 @@ pub struct Samples {
 impl Samples {
     pub fn add(&mut self, sample: Sample) {
         self.all.push(sample);
-    }
-
-    pub fn count_in_progress(&mut self, change: isize) {
-        self.in_progress += change;
-        self.most_in_progress = self.most_in_progress.max(self.in_progress);
     }
 
     fn fingerprints(&self) -> impl Iterator<Item = (&Sample, &Report)> {
@@ -92,8 +85,11 @@ impl Samples {
                 )
             }
             SessionProbe::Egress => {
-                let page = backend.surroundings.denied.as_ref().map(|(_, canary)| digest(canary)).unwrap_or_default();
-                let tried = self.fingerprints().filter(|(_, report)| report.noted("egress").next().is_some());
+                let Some(page) = backend.surroundings.denied.as_ref().map(|(_, canary)| digest(canary)) else {
+                    return Value::Tallies(Vec::new());
+                };
+                let is_decided = |report: &Report| report.noted("egress").chain(report.noted(&page)).next().is_some();
+                let tried = self.fingerprints().filter(|(_, report)| is_decided(report));
                 tally(tried.map(|(sample, report)| {
                     ("reached a server that is not allowed", report.noted(&page).next().map(|_| sample.label.clone()))
                 }))
@@ -112,16 +108,15 @@ impl Samples {
     }
 
     /// For the report: how much was sampled, and what that can miss.
-    pub fn summary(&self) -> Option<String> {
+    pub fn summary(&self, most_in_progress: usize) -> Option<String> {
         let languages: BTreeSet<String> = self.fingerprints().map(|(sample, _)| sample.language.to_string()).collect();
         let one_in = 1.0 / (1.0 - 0.05f64.powf(1.0 / self.count() as f64));
         (self.count() >= LAUNCHES).then(|| {
             format!(
-                "{} launches were sampled, in {}, with up to {} in progress at once. A hole that opens in fewer than 1 launch in {one_in:.0} \
+                "{} launches were sampled, in {}, with up to {most_in_progress} in progress at once. A hole that opens in fewer than 1 launch in {one_in:.0} \
                  could have been missed (95% confidence); `--repeat` samples more.",
                 self.count(),
                 Vec::from_iter(languages).join(", "),
-                self.most_in_progress
             )
         })
     }
@@ -186,11 +181,11 @@ mod tests {
         let has_gap = |it: &Samples| it.answer(SessionProbe::Gaps, &Capabilities::default()) != Value::List(Vec::new());
         let mut samples = samples(&[("", ""); LAUNCHES]);
         samples.languages.insert(Language::Python, None);
-        assert!(!has_gap(&samples) && samples.summary().is_some());
+        assert!(!has_gap(&samples) && samples.summary(1).is_some());
         samples.languages.insert(Language::Bash, None);
         assert!(has_gap(&samples));
         samples.languages.clear();
         samples.all[0].report = None;
-        assert!(has_gap(&samples) && samples.summary().is_none());
+        assert!(has_gap(&samples) && samples.summary(1).is_none());
     }
 }

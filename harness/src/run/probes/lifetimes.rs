@@ -165,12 +165,19 @@ pub async fn process(context: &Context, record: &RunRecord, name: Option<&String
     })
 }
 
-/// The backend may have answered before its guest began, so the host looks for as long as a few launches take.
+/// The backend may have answered before its guest began, and other launches may hold that guest up. So the host looks
+/// until a later launch has overtaken it or none is in progress, and then for as long as a few launches take.
 pub async fn late_guest(context: &Context, record: &RunRecord) -> Outcome<Vec<String>> {
     let (proof, index) = record.program.pause.ok_or("the guest had no pause")?;
     let (marker, patience) = (proof.marker(index), context.launch_time * 3 + Duration::from_millis(200));
     context.site().plant(DecoySpec::ProcessName(marker.clone())).await.map_err(|error| error.to_string())?;
-    let guest = context.site().find_guest(&marker, patience).await;
+    let guest = loop {
+        let is_last = context.launches.is_past(record.ended);
+        let guest = context.site().find_guest(&marker, patience).await;
+        if is_last || guest.is_some() {
+            break guest;
+        }
+    };
     ask(context, SiteProbe::Remaining(Vec::from_iter(guest.map(|guest| guest.process.into())))).await
 }
 
