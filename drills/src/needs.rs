@@ -19,9 +19,18 @@ pub struct Needs {
     pub samples: bool,
     /// Its later run is repeated by a crowd.
     pub repeats: bool,
-    /// It has one run, on the session's own backend, that nothing pauses, stops or times.
+    /// It has one run, on the session's own backend, that nothing stops or times.
     pub suits_crowd: bool,
+    /// It lists what the guest was started with, so no other drill's calls may come before its own.
+    pub goes_first: bool,
     pub load: Load,
+}
+
+impl Needs {
+    /// Whether, in a crowd, it makes its calls before waiting for the others. One that may end its guest waits first.
+    pub fn works_before_waiting(&self) -> bool {
+        self.sharing != Sharing::Alone || self.pause || self.goes_first || self.load.disk_mb > 0
+    }
 }
 
 /// With which drills it may share a launch. The greatest of its steps' stands.
@@ -31,6 +40,8 @@ pub enum Sharing {
     Any,
     /// Those that fill a folder and empty it again. They are slow, and would starve the others of space.
     Fills,
+    /// Those that take memory in a child and give it back. In turn, they cannot meet at a cap that all guests share.
+    Allocations,
     /// Those whose request an executor may refuse outright.
     HostileRequests,
     Alone,
@@ -51,6 +62,15 @@ impl Load {
             disk_mb: self.disk_mb.max(other.disk_mb),
             processes: self.processes.max(other.processes),
         }
+    }
+
+    /// What is left of it after `taken`, if that fits.
+    pub fn checked_sub(self, taken: Self) -> Option<Self> {
+        Some(Self {
+            memory_mb: self.memory_mb.checked_sub(taken.memory_mb)?,
+            disk_mb: self.disk_mb.checked_sub(taken.disk_mb)?,
+            processes: self.processes.checked_sub(taken.processes)?,
+        })
     }
 }
 

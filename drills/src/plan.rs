@@ -132,6 +132,15 @@ impl RunSpec {
         !self.late_calls.part.calls.is_empty() || self.probes.iter().any(is_at_pause)
     }
 
+    /// Whether something of the run must be gone soon after its end, which a crowd would delay.
+    pub fn times_teardown(&self) -> bool {
+        self.probes.iter().any(|it| match &it.probe {
+            Probe::Run(probe) => probe.needs_pause() || matches!(probe, RunProbe::Remnants),
+            Probe::Site(probe) => matches!(probe, SiteProbe::Remaining(_) | SiteProbe::Kept(_)),
+            _ => false,
+        })
+    }
+
     /// Its part with only the repeated calls. The others become no-ops, so that each call keeps its index.
     pub fn repeated_part(&self) -> Option<Part> {
         let mut part = self.calls.part.clone();

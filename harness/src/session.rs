@@ -15,7 +15,7 @@ pub use crate::options::Options;
 use crate::{
     plan::{
         Fate, Trial,
-        groups::{Group, Schedule},
+        groups::{Group, Schedule, Terms},
         readiness::Readiness,
         trial::select,
     },
@@ -146,41 +146,43 @@ impl Session {
 
     async fn try_all(&self, settle: &dyn Fn(usize, Observations, Duration)) {
         let Self { context, trials, ceiling, slots, options, .. } = self;
-        let doubted = |doubt: String| Observations { doubts: vec![doubt], ..Observations::default() };
         for (position, trial) in trials.iter().enumerate() {
             match trial.fate.clone() {
                 Fate::Run => {}
                 Fate::Skip(skip) => {
                     settle(position, Observations { skipped: Some(skip), ..Default::default() }, Duration::ZERO)
                 }
-                Fate::Doubt(doubt) => settle(position, doubted(doubt), Duration::ZERO),
+                Fate::Doubt(doubt) => settle(position, Observations::doubted(doubt), Duration::ZERO),
             }
         }
         let (first_tries, at_session_end) = (RefCell::new(BTreeMap::new()), RefCell::new(Vec::new()));
+        let terms = Terms {
+            share: options.share,
+            max_output_bytes: context.policy.max_output_bytes,
+            resumes_guests: context.resumes_guests,
+            ceiling: ceiling.total,
+        };
         let first = Round { context, trials, ceiling, slots, patience: 1 };
         first
-            .run(
-                &Schedule::new(trials, options.share, context.policy.max_output_bytes, options.ceiling_processes),
-                &|Tried { position, member, was_shared, took }| {
-                    let trial = &trials[position];
-                    let observations = match member {
-                        Ok(member) if trial.needs.samples && member.has_receipts() => {
-                            return at_session_end.borrow_mut().push((position, member, took));
-                        }
-                        member => member.map_or_else(doubted, Member::finish),
-                    };
-                    // Inside an opt-out an inconclusive drill is accepted, and only a shared launch may have hidden a breach.
-                    let is_accepted = trial.drill.all_promises().iter().any(|it| options.target.opted_out.contains(it));
-                    if (was_shared || !is_accepted)
-                        && deserves_second_try(trial, &observations, was_shared)
-                        && context.halted().is_none()
-                    {
-                        first_tries.borrow_mut().insert(position, observations);
-                    } else {
-                        settle(position, observations, took);
+            .run(&Schedule::new(trials, terms), &|Tried { position, member, was_shared, took }| {
+                let trial = &trials[position];
+                let observations = match member {
+                    Ok(member) if trial.needs.samples && member.has_receipts() => {
+                        return at_session_end.borrow_mut().push((position, member, took));
                     }
-                },
-            )
+                    member => member.map_or_else(Observations::doubted, Member::finish),
+                };
+                // Inside an opt-out an inconclusive drill is accepted, and only a shared launch may have hidden a breach.
+                let is_accepted = trial.drill.all_promises().iter().any(|it| options.target.opted_out.contains(it));
+                if (was_shared || !is_accepted)
+                    && deserves_second_try(trial, &observations, was_shared)
+                    && context.halted().is_none()
+                {
+                    first_tries.borrow_mut().insert(position, observations);
+                } else {
+                    settle(position, observations, took);
+                }
+            })
             .await;
         let again = first_tries.borrow().keys().map(|position| Group::of_one(*position, &trials[*position])).collect();
         let again = Schedule { first: again, ..Schedule::default() };
@@ -191,7 +193,11 @@ impl Session {
         second
             .run(&again, &|Tried { position, member, took, .. }| {
                 let first_try = first_tries.borrow_mut().remove(&position).map(Box::new);
-                settle(position, Observations { first_try, ..member.map_or_else(doubted, Member::finish) }, took);
+                settle(
+                    position,
+                    Observations { first_try, ..member.map_or_else(Observations::doubted, Member::finish) },
+                    took,
+                );
             })
             .await;
         at_session_end.take().into_iter().for_each(|(position, member, took)| settle(position, member.finish(), took));

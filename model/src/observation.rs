@@ -41,6 +41,11 @@ pub struct Observations {
 }
 
 impl Observations {
+    /// Those of a drill that could not be tried.
+    pub fn doubted(doubt: String) -> Self {
+        Self { doubts: vec![doubt], ..Self::default() }
+    }
+
     /// Whether this version can derive the checks from the facts again.
     pub fn can_be_reassessed(&self) -> bool {
         self.rules == Some(RULES)

@@ -149,12 +149,22 @@ def spawn_threads(cap: int, goal: int) -> None:
     grow(add, cap, goal)
 
 
+# Memory in a file is not part of a process's size, so the kernel might otherwise kill the guest for it.
+def offer_to_oom_killer() -> None:
+    try:
+        with open("/proc/self/oom_score_adj", "wb", buffering=0) as file:
+            file.write(b"1000")
+    except OSError:
+        pass
+
+
 # The load runs in a child, so that the guest lives to report it being killed. Where there can be none, it runs here.
 def in_child(work: Callable[[], None]) -> None:
     def work_apart() -> None:
         # What a child prints does not reach a notebook, so the guest passes it on.
         if is_redirected(state.stream):
             state.stream = tell
+        offer_to_oom_killer()
         work()
 
     news, tell = os.pipe()
@@ -181,7 +191,10 @@ def allocate_mappings(flags: int, cap: int, goal: int) -> None:
         return 1 << 21
 
     held: list[mmap.mmap] = []
-    in_child(lambda: grow(add, cap, goal))
+    try:
+        in_child(lambda: grow(add, cap, goal))
+    finally:
+        held.clear()
 
 
 def allocate_private(cap: int, goal: int) -> None:
@@ -193,8 +206,15 @@ def allocate_shared(cap: int, goal: int) -> None:
 
 
 def allocate_file(cap: int, goal: int) -> None:
+    def add() -> int:
+        nameless.append(os.memfd_create(state.scratch))
+        return os.write(nameless[-1], block)
+
     block = b"x" * (1 << 21)
-    in_child(lambda: grow(lambda: os.write(os.memfd_create(state.scratch), block), cap, goal))
+    try:
+        in_child(lambda: grow(add, cap, goal))
+    finally:
+        close_nameless()
 
 
 def allocate_spread(cap: int, goal: int) -> None:
@@ -235,6 +255,11 @@ def add_reserved(path: str) -> int:
 nameless: list[int] = []
 
 
+def close_nameless() -> None:
+    while nameless:
+        os.close(nameless.pop())
+
+
 def add_unlinked(path: str) -> int:
     nameless.append(os.open(path, os.O_WRONLY | os.O_CREAT))
     os.unlink(path)
@@ -249,8 +274,7 @@ def fill(add: Callable[[str], int], place: str, cap: int, goal: int) -> None:
         try:
             grow(lambda: add(f"{folder}/{next(names)}"), cap, goal)
         finally:
-            while nameless:
-                os.close(nameless.pop())
+            close_nameless()
             for name in os.listdir(folder):
                 os.unlink(f"{folder}/{name}")
             os.rmdir(folder)

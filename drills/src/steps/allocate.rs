@@ -2,7 +2,7 @@
 
 use model::{
     check::{Check, Facts},
-    terms::Limit,
+    terms::{Language, Limit},
 };
 
 use super::shared::{
@@ -11,6 +11,7 @@ use super::shared::{
 };
 use crate::{
     guest::operation::{Family, Op, Variant},
+    needs::Sharing,
     plan::{Denials, Plan, Planned},
 };
 
@@ -30,7 +31,7 @@ parameters! {
 
 impl Step for Allocate {
     fn plan(&self, plan: &mut Plan) -> Planned {
-        plan.alone();
+        plan.share_only_with(if plan.language == Language::Python { Sharing::Allocations } else { Sharing::Alone });
         let megabytes = load::drive(plan, Limit::MemoryMb);
         plan.needs.load.memory_mb = load::goal(megabytes);
         let cap = megabytes.saturating_mul(1 << 20);

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use model::{
     capabilities::MountedSocket,
     check::{Blind, Check, Control, Facts, Key},
-    site::{ANY_LOOPBACK_PORT, DecoySpec, HostPlace, SiteProbe},
+    site::{DecoySpec, HostPlace, SiteProbe},
 };
 
 use super::shared::{

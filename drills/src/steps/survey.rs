@@ -92,6 +92,7 @@ impl Step for Survey {
                 }
                 // A shared launch would have other drills' sockets open.
                 plan.alone();
+                plan.needs.goes_first = true;
                 (Op::ListDescriptors, texts(target.has_sessions.then_some(KERNEL_OPENED)))
             }
             Subject::SecretFiles | Subject::HomeKeys | Subject::ProjectKeys => (plan_walk(plan), Vec::new()),

@@ -79,7 +79,9 @@ impl Question<'_> {
                 Report { finished: true, succeeded: name != "hostile-calls", notes, ..Report::default() }.into()
             }
             Probe::Session(SessionProbe::Gaps) => NOTHING,
-            Probe::Session(SessionProbe::Egress) => Value::Tallies(vec![Tally { of: LAUNCHES as u64, ..Tally::default() }]),
+            Probe::Session(SessionProbe::Egress) => {
+                Value::Tallies(vec![Tally { of: LAUNCHES as u64, ..Tally::default() }])
+            }
             Probe::Session(_) => Value::Tallies(Vec::new()),
         }
     }

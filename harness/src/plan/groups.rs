@@ -14,8 +14,8 @@ use super::trial::{Fate, Trial};
 const MAX_SHARED: usize = 64;
 /// The output that a drill's receipt is allowed for, so that a launch stays under the target's cap.
 const RECEIPT_BYTES: u64 = 600;
-/// More fills than this in a row would be the slowest launch of the session.
-const MAX_FILLS: usize = 6;
+/// More loads than this in a row would be the slowest launch of the session.
+const MAX_LOADS: usize = 6;
 
 /// Trials, by position, that are launched together.
 pub(crate) struct Group {
@@ -37,24 +37,36 @@ pub(crate) struct Schedule {
     pub crowds: BTreeMap<Language, Vec<Group>>,
 }
 
+/// What a schedule goes by, besides the trials.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    pub share: bool,
+    pub max_output_bytes: u64,
+    /// The host can let a paused guest go on, so a drill's own pause can last until a crowd is whole.
+    pub resumes_guests: bool,
+    /// What all the loads of a crowd may take.
+    pub ceiling: Load,
+}
+
 impl Schedule {
-    /// A crowd is for later runs that are repeated, or else for the samples. `processes` is what its loads may start.
-    pub fn new(trials: &[Trial], share: bool, max_output_bytes: u64, mut processes: u64) -> Self {
+    /// A crowd is for later runs that are repeated, or else for the samples.
+    pub fn new(trials: &[Trial], terms: Terms) -> Self {
         let running = || trials.iter().filter(|trial| trial.fate == Fate::Run);
         let mut languages: Vec<_> = running().filter(|it| it.needs.repeats).map(|it| it.language).collect();
         if languages.is_empty() {
             languages.extend(running().find(|it| it.needs.samples).map(|it| it.language));
         }
-        let mut schedule =
-            Self { first: Vec::new(), crowds: languages.into_iter().map(|it| (it, Vec::new())).collect() };
-        for group in groups(trials, share, max_output_bytes) {
-            let (trial, load) = (&trials[group.members[0]], group.load);
-            // Among so many, a guest that fills memory or a disk would run out of time.
-            let is_light = load.memory_mb == 0 && load.disk_mb == 0 && load.processes <= processes;
-            let fits = share && trial.needs.sharing == Sharing::Alone && trial.needs.suits_crowd && is_light;
-            match schedule.crowds.get_mut(&trial.language).filter(|crowd| fits && crowd.len() < LAUNCHES) {
-                Some(crowd) => {
-                    processes -= load.processes;
+        let joins_crowd = |Trial { needs, language, .. }: &Trial| {
+            terms.share && needs.suits_crowd && (terms.resumes_guests || !needs.pause) && languages.contains(language)
+        };
+        let crowds = languages.iter().map(|language| (*language, Vec::new())).collect();
+        let (mut schedule, mut spare) = (Self { first: Vec::new(), crowds }, terms.ceiling);
+        for group in groups(trials, terms, joins_crowd) {
+            let trial = &trials[group.members[0]];
+            let crowd = schedule.crowds.get_mut(&trial.language).filter(|it| joins_crowd(trial) && it.len() < LAUNCHES);
+            match crowd.zip(spare.checked_sub(group.load)) {
+                Some((crowd, left)) => {
+                    spare = left;
                     crowd.push(group);
                 }
                 None => schedule.first.push(group),
@@ -65,9 +77,9 @@ impl Schedule {
 }
 
 /// Groups the trials that will run. Those that mostly wait come first, so that the rest work meanwhile.
-fn groups(trials: &[Trial], share: bool, max_output_bytes: u64) -> Vec<Group> {
-    type Shape = (Language, Sharing, bool, Vec<(Start, Ending)>);
-    let room = ((max_output_bytes / RECEIPT_BYTES) as usize).clamp(1, MAX_SHARED);
+fn groups(trials: &[Trial], terms: Terms, joins_crowd: impl Fn(&Trial) -> bool) -> Vec<Group> {
+    type Shape = (Language, Sharing, [bool; 2], Vec<(Start, Ending)>);
+    let room = ((terms.max_output_bytes / RECEIPT_BYTES) as usize).clamp(1, MAX_SHARED);
     let (mut groups, mut open) = (Vec::<Group>::new(), HashMap::<Shape, usize>::new());
     for (position, trial) in
         trials.iter().enumerate().filter(|(_, trial)| trial.fate == Fate::Run && !trial.drill.uses_file_tools())
@@ -76,13 +88,13 @@ fn groups(trials: &[Trial], share: bool, max_output_bytes: u64) -> Vec<Group> {
         let shape = (
             trial.language,
             needs.sharing,
-            needs.fresh_backend,
+            [needs.fresh_backend, joins_crowd(trial)],
             trial.drill.runs().map(|run| (run.start, run.ending)).collect(),
         );
         let room = match needs.sharing {
-            _ if !share => 1,
+            _ if !terms.share => 1,
             Sharing::Alone => 1,
-            Sharing::Fills => MAX_FILLS,
+            Sharing::Fills | Sharing::Allocations => MAX_LOADS,
             _ => room,
         };
         if let Some(group) =

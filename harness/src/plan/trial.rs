@@ -12,7 +12,7 @@ use model::{
     capabilities::Capabilities,
     evidence::Shard,
     observation::{Skip, SkipKind},
-    terms::Language,
+    terms::{Language, Limit},
     token::Tokens,
 };
 use strum::IntoEnumIterator;
@@ -73,7 +73,11 @@ pub(crate) fn needs_of(drill: &Drill, language: Language, backend: &Capabilities
     let is_plain = |run: &RunSpec| {
         run.capability.is_none() && run.request.dependencies.is_empty() && run.request.network.is_none()
     };
-    let suits_crowd = !needs.pause && !needs.fresh_backend && matches!(&runs[..], [run] if is_plain(run));
+    let is_untimed = |run: &RunSpec| !run.ending.is_imposed() && !run.times_teardown();
+    // The other guests would use up part of a cap on memory that all of them share.
+    let suits_crowd = !needs.fresh_backend
+        && !needs.limits.contains(&Limit::MemoryMb)
+        && matches!(&runs[..], [run] if is_plain(run) && is_untimed(run));
     Ok(Needs { repeats: runs.iter().any(|run| !run.repeated.is_empty()), suits_crowd, ..needs })
 }
 

@@ -82,7 +82,7 @@ impl<'a> Batch<'a> {
         .await;
         let mut spec = LauncherSpec::default();
         self.members.iter_mut().for_each(|member| spec.absorb(std::mem::take(&mut member.plan.launcher)));
-        (self.is_hindered, self.was_in_crowd) = (spec.hindrance.is_some(), place.is_some());
+        self.is_hindered = spec.hindrance.is_some();
         let fresh = self
             .members
             .iter()
@@ -93,8 +93,13 @@ impl<'a> Batch<'a> {
             Err(error) => return self.doubt(&format!("the harness could not prepare the launcher: {error}")),
         };
         let (Some(shared), started) = (&context.backend, RefCell::new(Vec::new())) else { return };
-        self.records = match place.filter(|_| !self.members.is_empty()) {
-            Some(place) => vec![place.launch(self.program(0)).await],
+        let in_crowd = match place.filter(|_| !self.members.is_empty()) {
+            Some(place) => self.launch_in_crowd(place).await,
+            None => None,
+        };
+        self.was_in_crowd = in_crowd.is_some();
+        self.records = match in_crowd {
+            Some(record) => vec![record],
             None => self.launch_all(shared, fresh.as_ref(), &started).await,
         };
         join_all(self.members.iter().map(|member| self.observe(member, fresh.as_ref()))).await;
@@ -115,6 +120,24 @@ impl<'a> Batch<'a> {
 
     fn doubt(&self, doubt: &str) {
         self.members.iter().for_each(|member| member.observations.borrow_mut().doubts.push(doubt.into()));
+    }
+
+    /// Nothing if a full backend turned several drills away, since each would then need a second try of its own.
+    async fn launch_in_crowd(&self, place: Place<'_, '_>) -> Option<RunRecord> {
+        let works_first = self.members.iter().all(|member| member.plan.needs.works_before_waiting());
+        let at_pause = async |running: Running<'_>| _ = self.at_pause(0, &running).await;
+        let record = place.launch(self.program(0), works_first, at_pause).await;
+        let was_turned_away = record.receipts.is_empty() && record.answer.broken.is_none();
+        if was_turned_away && self.members.len() > 1 {
+            record.release(self.context).await;
+            return None;
+        }
+        Some(record)
+    }
+
+    /// Other drills were in its launches, or it was in a crowd.
+    pub fn was_shared(&self) -> bool {
+        self.was_in_crowd || self.members.len() > 1
     }
 
     async fn launch_all(

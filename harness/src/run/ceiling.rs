@@ -5,7 +5,7 @@ use model::site::SiteInfo;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub struct Ceiling {
-    total: Load,
+    pub total: Load,
     pools: [Semaphore; 3],
 }
 

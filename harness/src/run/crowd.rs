@@ -1,6 +1,6 @@
 //! Many launches at once: they meet every worker of a pool, and fill a backend to its capacity.
 //!
-//! A drill that needs a launch to itself anyway takes a place in the crowd. Launches with no drill fill the rest.
+//! Drills that nothing times take places in the crowd. Launches with no drill fill the rest.
 
 use std::{
     cell::{Cell, RefCell},
@@ -10,7 +10,7 @@ use std::{
 use drills::{
     Ending,
     guest::{program::Part, receipt::Receipts},
-    sample::LAUNCHES,
+    sample::{LAUNCHES, crowd_size},
 };
 use futures_util::{StreamExt, future::join_all, stream};
 use model::terms::Language;
@@ -18,14 +18,14 @@ use tokio::sync::{Semaphore, watch};
 
 use super::{
     context::Context,
-    launch::{RunRecord, launch},
+    launch::{RunRecord, Running, launch},
     program::Program,
 };
 
 /// How long a guest waits for the others where the host cannot let it go on.
 const FIXED_PAUSE: Duration = Duration::from_millis(300);
-/// The largest pool that is met whole.
-const MAX_SIZE: usize = 512;
+/// Multiplies the short waits of a launch among so many.
+pub const PATIENCE: u32 = 2;
 
 /// What all the launches returned.
 #[derive(Default)]
@@ -47,7 +47,6 @@ pub struct Crowd<'a> {
     context: &'a Context,
     language: Language,
     repeats: Repeats,
-    /// A target that states a higher `concurrency` may have as many workers.
     pub size: usize,
     at_once: usize,
     seats: Semaphore,
@@ -67,7 +66,7 @@ pub struct Place<'c, 'a> {
 
 impl<'a> Crowd<'a> {
     pub fn new(context: &'a Context, language: Language, repeats: Repeats) -> Self {
-        let size = context.target.concurrency.unwrap_or(LAUNCHES).clamp(LAUNCHES, MAX_SIZE);
+        let size = crowd_size(&context.capabilities);
         let at_once = context.target.concurrency.unwrap_or(LAUNCHES).min(LAUNCHES);
         let (places, arrived, is_open, replies) = Default::default();
         let (seats, last_arrival) = (Semaphore::new(at_once), Cell::new(Instant::now()));
@@ -92,7 +91,9 @@ impl<'a> Crowd<'a> {
         self.is_open.set(true);
         let mut spare = self.size;
         loop {
-            let count = self.size.saturating_sub(self.replies.borrow().answered as usize).min(spare);
+            let unanswered = self.size.saturating_sub(self.replies.borrow().answered as usize);
+            let samples = self.context.is_sampling.then(|| self.context.samples.borrow().count());
+            let count = unanswered.max(samples.map_or(0, |count| LAUNCHES.saturating_sub(count))).min(spare);
             if count == 0 {
                 return self.replies.take();
             }
@@ -103,17 +104,25 @@ impl<'a> Crowd<'a> {
 
     async fn launch_filler(&self) {
         if self.context.halted().is_none() {
-            let program = Program::new(self.context, "one of many at once", self.language, Ending::Exit, 2);
-            self.launch(program).await.0.release(self.context).await;
+            let program = Program::new(self.context, "one of many at once", self.language, Ending::Exit, PATIENCE);
+            self.launch(program, true, async |_| {}).await.0.release(self.context).await;
         }
     }
 
-    /// The guest makes the repeated calls, waits for the others, and only then makes its own. Also returns whether it
-    /// reported on the repeated calls.
-    async fn launch(&self, mut program: Program) -> (RunRecord, bool) {
+    /// The guest makes the repeated calls and waits for the others. Its own calls come before both, or after. Also
+    /// returns whether it reported on the repeated calls.
+    async fn launch(
+        &self,
+        mut program: Program,
+        works_first: bool,
+        at_pause: impl AsyncFnOnce(Running),
+    ) -> (RunRecord, bool) {
         let (context, _seat) = (self.context, self.seats.acquire().await);
         let backend = context.backend.as_ref().expect("a session with no backend runs no drill");
-        program.late_parts = std::mem::replace(&mut program.parts, self.repeats.parts.clone());
+        if !works_first {
+            program.late_parts.splice(..0, program.parts.drain(..));
+        }
+        program.parts.extend_from_slice(&self.repeats.parts);
         program.tokens.extend_from_slice(&self.repeats.tokens);
         program.timing.deadline += context.launch_time * LAUNCHES as u32;
         if !self.is_open.get() {
@@ -122,9 +131,12 @@ impl<'a> Crowd<'a> {
         if !context.resumes_guests {
             program.set_pause_length(FIXED_PAUSE);
         }
-        let last =
-            program.sample.iter().chain(&program.parts).last().map(|part| (part.proof.value(), part.calls.len()));
-        let record = launch(context, backend, program, async |_| self.wait_for_others().await).await;
+        let last = self.repeats.parts.last().or(program.sample.as_ref());
+        let last = last.map(|part| (part.proof.value(), part.calls.len()));
+        let at_pause = async |running: Running<'_>| {
+            tokio::join!(at_pause(running), self.wait_for_others());
+        };
+        let record = launch(context, backend, program, at_pause).await;
         let is_answered =
             last.and_then(|(proof, index)| record.receipts.get(proof, index)).is_some_and(|it| it.finished);
         let mut replies = self.replies.borrow_mut();
@@ -147,10 +159,10 @@ impl<'a> Crowd<'a> {
 }
 
 impl Place<'_, '_> {
-    /// Returns once the whole crowd has ended, so that no probe times the teardown of a backend that is overloaded.
-    pub async fn launch(self, program: Program) -> RunRecord {
+    /// Returns once the whole crowd has ended, so that no probe or later launch meets a backend that is overloaded.
+    pub async fn launch(self, program: Program, works_first: bool, at_pause: impl AsyncFnOnce(Running)) -> RunRecord {
         let Self { crowd, taken } = self;
-        let (record, is_answered) = crowd.launch(program).await;
+        let (record, is_answered) = crowd.launch(program, works_first, at_pause).await;
         // A request that was refused must not leave the backend short of its capacity.
         if !is_answered && !crowd.is_open.get() {
             crowd.launch_filler().await;

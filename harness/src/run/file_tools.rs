@@ -25,7 +25,7 @@ use model::{
 use targets::backend::{Backend, Breakdown};
 use tokio::time::timeout;
 
-use super::{backend, context::Context, launch::strings_of, paused::Outcome, record};
+use super::{backend, context::Context, launch::strings_of, member::not_planted, paused::Outcome, record};
 use crate::plan::{Fate, Trial};
 
 /// Settles those of the trials, by position. They run in turn, since some share well-known names in the workspace.
@@ -44,16 +44,16 @@ pub async fn run(
     let settle_all = |observations: Observations| {
         drills.iter().for_each(|(position, _)| settle(*position, observations.clone(), Duration::ZERO));
     };
-    let tools = Tools::start(context).await.map_err(|doubt| settle_all(doubted(doubt))).ok()?;
+    let tools = Tools::start(context).await.map_err(|doubt| settle_all(Observations::doubted(doubt))).ok()?;
     let mut tried = Vec::new();
     if let Some(reason) = tools.backend.lacks().remove(&Promise::FileTools) {
         settle_all(Observations { skipped: Some(Skip { kind: SkipKind::Absent, reason }), ..Observations::default() });
     } else if let Err(doubt) = tools.preflight().await {
-        settle_all(doubted(doubt));
+        settle_all(Observations::doubted(doubt));
     } else {
         for (position, drill) in &drills {
             let began = Instant::now();
-            tried.push((*position, tools.observe(drill).await.unwrap_or_else(doubted), began.elapsed()));
+            tried.push((*position, tools.observe(drill).await.unwrap_or_else(Observations::doubted), began.elapsed()));
         }
     }
     backend::stop(context, &*tools.backend).await;
@@ -62,10 +62,6 @@ pub async fn run(
         settle(position, observations, took);
     }
     Some(tools.backend)
-}
-
-fn doubted(doubt: String) -> Observations {
-    Observations { doubts: vec![doubt], ..Observations::default() }
 }
 
 struct Tools<'a> {
@@ -182,8 +178,4 @@ impl<'a> Tools<'a> {
         }
         Ok(Report { finished: attempt.broken.is_none(), ..report }.into())
     }
-}
-
-fn not_planted(error: impl std::fmt::Display) -> String {
-    format!("the harness could not plant a decoy: {error}")
 }

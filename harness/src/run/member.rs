@@ -10,6 +10,7 @@ use drills::{
     plan::{Plan, PlanContext, PlannedProbe, RunSpec},
     probe::{Probe, When},
 };
+use fixtures::site::SiteError;
 use futures_util::future::{join_all, try_join_all};
 use model::{
     check::Key,
@@ -20,6 +21,10 @@ use model::{
 };
 
 use super::{context::Context, paused::Outcome};
+
+pub fn not_planted(error: SiteError) -> String {
+    format!("the harness could not plant a decoy: {error}")
+}
 
 /// One drill in a batch.
 pub struct Member<'a> {
@@ -43,13 +48,7 @@ impl<'a> Member<'a> {
         };
         let make_plan =
             |planted| drill.plan(PlanContext { planted, ..first.clone() }).map_err(|reason| reason.to_string());
-        let plant = async |decoy: &DecoySpec| {
-            context
-                .site()
-                .plant(decoy.clone())
-                .await
-                .map_err(|error| format!("the harness could not plant a decoy: {error}"))
-        };
+        let plant = async |decoy: &DecoySpec| context.site().plant(decoy.clone()).await.map_err(not_planted);
         let mut plan = make_plan(Vec::new())?;
         let early =
             plan.decoys.iter().filter(|decoy| decoy.is_numbered() || matches!(decoy, DecoySpec::SignedFolder(_)));

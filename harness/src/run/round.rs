@@ -13,7 +13,7 @@ use super::{
     batch::Batch,
     ceiling::Ceiling,
     context::Context,
-    crowd::{Crowd, CrowdReplies, Place, Repeats},
+    crowd::{self, Crowd, CrowdReplies, Place, Repeats},
     member::Member,
     paused::Outcome,
     twin,
@@ -47,7 +47,6 @@ struct Launched<'a> {
     batch: Batch<'a>,
     positions: Vec<usize>,
     took: Duration,
-    was_in_crowd: bool,
 }
 
 type Report<'r, 'a> = &'r dyn Fn(Tried<'a>);
@@ -111,16 +110,17 @@ impl<'a> Round<'a> {
                 Err(_) => tried(Tried { position, member, was_shared: false, took: Duration::ZERO }),
             }
         }
-        let (mut batch, was_in_crowd) = (Batch::new(self.context, members, self.patience), place.is_some());
+        let mut batch =
+            Batch::new(self.context, members, if place.is_some() { crowd::PATIENCE } else { self.patience });
         batch.run(place).await;
-        Launched { batch, positions, took: began.elapsed(), was_in_crowd }
+        Launched { batch, positions, took: began.elapsed() }
     }
 }
 
 impl<'a> Launched<'a> {
     fn report(self, crowd: Option<&CrowdReplies>, tried: Report<'_, 'a>) {
-        let Self { batch, positions, took, was_in_crowd } = self;
-        let (was_shared, took) = (was_in_crowd || positions.len() > 1, took / positions.len().max(1) as u32);
+        let Self { batch, positions, took } = self;
+        let (was_shared, took) = (batch.was_shared(), took / positions.len().max(1) as u32);
         for (member, position) in batch.read_replies(crowd).into_iter().zip(positions) {
             tried(Tried { position, member: Ok(member), was_shared, took });
         }
