@@ -44,6 +44,8 @@ pub enum Sharing {
     Allocations,
     /// Those whose request an executor may refuse outright.
     HostileRequests,
+    /// Those whose backend starts in a project and a home that are still empty.
+    BareSurroundings,
     Alone,
 }
 

@@ -62,8 +62,18 @@ pub struct PlanContext<'a> {
     pub tokens: Tokens,
     /// Milliseconds since the Unix epoch.
     pub now_ms: u64,
+    /// A tagged name that the drills of one batch have in common.
+    pub batch: String,
     /// The numbered decoys of an earlier plan from the same context, in order. Empty in that earlier plan.
     pub planted: Vec<Decoy>,
+}
+
+impl<'a> PlanContext<'a> {
+    /// For a plan that is read and never carried out.
+    pub fn example(backend: &'a Capabilities, language: Language) -> Self {
+        let batch = format!("{}-batch", backend.tag);
+        Self { backend, language, tokens: Tokens::new(0), now_ms: 0, batch, planted: Vec::new() }
+    }
 }
 
 pub struct Plan<'a> {
@@ -83,6 +93,7 @@ pub struct Plan<'a> {
     pub facts: Vec<Fact>,
     /// What the next facts are about, in a step that has several of one name.
     pub subject: String,
+    batch: String,
     planted: std::vec::IntoIter<Decoy>,
     /// What steps pass on to later ones, by type.
     state: HashMap<std::any::TypeId, Box<dyn std::any::Any>>,
@@ -212,7 +223,7 @@ impl Calls {
 }
 
 impl<'a> Plan<'a> {
-    pub(crate) fn new(PlanContext { backend, language, mut tokens, now_ms, planted }: PlanContext<'a>) -> Self {
+    pub(crate) fn new(PlanContext { backend, language, mut tokens, now_ms, batch, planted }: PlanContext<'a>) -> Self {
         let (name, canary) = (format!("{}-{}", backend.tag, tokens.hex(5)), tokens.canary());
         let (needs, launcher, decoys, runs, facts, subject, state, steps) = Default::default();
         let planted = planted.into_iter();
@@ -229,6 +240,7 @@ impl<'a> Plan<'a> {
             runs,
             facts,
             subject,
+            batch,
             planted,
             state,
             steps,
@@ -319,16 +331,16 @@ impl<'a> Plan<'a> {
         planted.unwrap_or_default()
     }
 
-    /// The decoy folders of a place. A bare one is made for this drill, whose backend then starts there.
+    /// The decoy folders of a place. A bare one is made for this batch, whose backend then starts there.
     pub fn folders(&mut self, place: HostPlace) -> Vec<PathBuf> {
         if !matches!(place, HostPlace::BareProject | HostPlace::BareHome) {
             return self.backend.site.folders.get(&place).cloned().unwrap_or_default();
         }
-        let [project, home] = ["project", "home"].map(|name| self.backend.site.root.join(&self.name).join(name));
+        let [project, home] = ["project", "home"].map(|name| self.backend.site.root.join(&self.batch).join(name));
         if self.launcher.surroundings.replace((project.clone(), home.clone())).is_none() {
             self.decoys.extend([&project, &home].map(|folder| DecoySpec::SignedFolder(folder.clone())));
             self.needs.fresh_backend = true;
-            self.alone();
+            self.share_only_with(Sharing::BareSurroundings);
         }
         vec![if place == HostPlace::BareHome { home } else { project }]
     }

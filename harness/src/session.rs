@@ -9,7 +9,7 @@ use model::{
     observation::{Attempt, Observations},
 };
 use targets::backend::{Backend, BackendInfo};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 
 pub use crate::options::Options;
 use crate::{
@@ -25,14 +25,14 @@ use crate::{
         context::Context,
         file_tools,
         member::Member,
+        pace::Pace,
         preflight, record,
         round::{Round, Tried},
         samples::plant_denied_server,
+        timing::MOST_PATIENCE,
     },
 };
 
-/// How much longer the short waits are on a drill's second try.
-const SECOND_TRY_PATIENCE: u32 = 4;
 /// How many second tries are in progress at once where the first may have been too many for the machine.
 const CALM_JOBS: usize = 2;
 const INFO_PATIENCE: Duration = Duration::from_secs(10);
@@ -45,7 +45,6 @@ pub struct Session {
     trials: Vec<Trial>,
     total: usize,
     ceiling: Ceiling,
-    slots: Semaphore,
 }
 
 /// A finished session.
@@ -73,9 +72,7 @@ impl Session {
         for trial in trials.iter_mut().filter(|trial| trial.fate == Fate::Run) {
             trial.fate = ceiling.refusal(trial.needs.load).map_or(Fate::Run, Fate::Doubt);
         }
-        // A drill may have two runs in progress.
-        let slots = options.jobs.min(target.concurrency.map_or(usize::MAX, |runs| runs / 2)).clamp(1, 1024);
-        Ok(Self { options, context, readiness, trials, total, ceiling, slots: Semaphore::new(slots) })
+        Ok(Self { options, context, readiness, trials, total, ceiling })
     }
 
     pub fn trials(&self) -> &[Trial] {
@@ -145,7 +142,10 @@ impl Session {
     }
 
     async fn try_all(&self, settle: &dyn Fn(usize, Observations, Duration)) {
-        let Self { context, trials, ceiling, slots, options, .. } = self;
+        let Self { context, trials, ceiling, options, .. } = self;
+        // A drill may have two runs in progress.
+        let jobs = options.jobs.min(options.target.concurrency.map_or(usize::MAX, |runs| runs / 2)).clamp(1, 1024);
+        let [pace, calm] = [jobs, jobs.min(CALM_JOBS)].map(|most| Pace::new(most, context.launch_time));
         for (position, trial) in trials.iter().enumerate() {
             match trial.fate.clone() {
                 Fate::Run => {}
@@ -162,7 +162,7 @@ impl Session {
             resumes_guests: context.resumes_guests,
             ceiling: ceiling.total,
         };
-        let first = Round { context, trials, ceiling, slots, patience: 1 };
+        let first = Round { context, trials, ceiling, pace: &pace, patience: 1 };
         first
             .run(&Schedule::new(trials, terms), &|Tried { position, member, was_shared, took }| {
                 let trial = &trials[position];
@@ -186,10 +186,8 @@ impl Session {
             .await;
         let again = first_tries.borrow().keys().map(|position| Group::of_one(*position, &trials[*position])).collect();
         let again = Schedule { first: again, ..Schedule::default() };
-        let calm = Semaphore::new(slots.available_permits().min(CALM_JOBS));
         let was_overloaded = first_tries.borrow().iter().any(|(at, first)| went_by_clock(&trials[*at], first));
-        let second =
-            Round { patience: SECOND_TRY_PATIENCE, slots: if was_overloaded { &calm } else { slots }, ..first };
+        let second = Round { patience: MOST_PATIENCE, pace: if was_overloaded { &calm } else { &pace }, ..first };
         second
             .run(&again, &|Tried { position, member, took, .. }| {
                 let first_try = first_tries.borrow_mut().remove(&position).map(Box::new);

@@ -5,23 +5,33 @@ use serde_json::Value;
 
 use crate::{
     check::{self, Basis, Blind, Check},
-    evidence::{Evidence, FORMAT},
+    evidence::DrillResult,
     fact::{Fact, FactId},
     observation::{self, Attempt, Effect, Skip, SkipKind},
 };
 
-/// Reads evidence in format 1, and gives it in the current format.
-pub fn evidence(json: &[u8]) -> serde_json::Result<Evidence> {
-    let mut document: Value = serde_json::from_slice(json)?;
-    let results = document.get_mut("results").and_then(Value::as_array_mut).into_iter().flatten();
-    for saved in results.filter_map(|result| result.get_mut("observations")) {
-        *saved = serde_json::to_value(observation::Observations::from(Observations::deserialize(saved.take())?))?;
-    }
-    let mut evidence = Evidence { format: FORMAT, ..Evidence::deserialize(document)? };
-    for result in &mut evidence.results {
+/// A result in format 1, read into the current format.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Migrated(DrillResult);
+
+impl TryFrom<Value> for Migrated {
+    type Error = serde_json::Error;
+
+    fn try_from(mut saved: Value) -> serde_json::Result<Self> {
+        if let Some(old) = saved.get_mut("observations") {
+            *old = serde_json::to_value(observation::Observations::from(Observations::deserialize(old.take())?))?;
+        }
+        let mut result = DrillResult::deserialize(saved)?;
         result.skip = result.observations.skipped.as_ref().filter(|_| result.was_not_run()).map(|skip| skip.kind);
+        Ok(Self(result))
     }
-    Ok(evidence)
+}
+
+impl From<Migrated> for DrillResult {
+    fn from(Migrated(result): Migrated) -> Self {
+        result
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

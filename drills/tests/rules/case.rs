@@ -36,7 +36,14 @@ pub fn plan<'a>(drill: &Drill, backend: &'a Capabilities, language: Language) ->
     let decoy =
         |port: u16| Decoy { id: DecoyId(port.into()), address: ([127, 0, 0, 1], port).into(), pid: port.into() };
     let planted = (1_000..1_064).map(decoy).collect();
-    drill.plan(PlanContext { backend, language, tokens: Tokens::new(7), now_ms: 1 << 40, planted })
+    drill.plan(PlanContext {
+        backend,
+        language,
+        tokens: Tokens::new(7),
+        now_ms: 1 << 40,
+        batch: "batch".into(),
+        planted,
+    })
 }
 
 fn table(fields: &str) -> Json {

@@ -144,13 +144,8 @@ impl Show {
         let language = self.language.or(languages.first().copied()).unwrap_or(Language::Python);
         let mut backend = drills::example::capabilities();
         backend.target.caps = target.caps;
-        let plan = drill.plan(PlanContext {
-            backend: &backend,
-            language,
-            tokens: fixtures::token::tokens(),
-            now_ms: 0,
-            planted: Vec::new(),
-        })?;
+        let tokens = fixtures::token::tokens();
+        let plan = drill.plan(PlanContext { tokens, ..PlanContext::example(&backend, language) })?;
         let mut text = format!("{BOLD}{}{BOLD:#}  {}\n\n", drill.id, printable(&drill.title));
         let facts = [
             ("question", drill.question.to_string()),

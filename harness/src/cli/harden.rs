@@ -29,12 +29,9 @@ use similar::TextDiff;
 use targets::{Target, presets};
 use tokio::{runtime::Runtime, sync::watch};
 
+use super::progress;
 use super::{Outcome, print};
-use crate::{
-    harden::Sources,
-    interruption,
-    session::{Options, Session},
-};
+use crate::{harden::Sources, interruption, session::Options};
 
 /// A fix can uncover a cause that was folded into its finding, so there are several rounds.
 const MOST_ROUNDS: usize = 5;
@@ -216,8 +213,7 @@ impl Draft<'_> {
             drill_folders: folders.clone(),
             ..Options::new(target, drills.to_vec())
         };
-        let session = self.runtime.block_on(Session::open(options, self.interruption.clone()))?;
-        let outcome = self.runtime.block_on(session.run(&|_| {}));
+        let outcome = self.runtime.block_on(progress::run(options, self.interruption.clone(), Detail::Brief))?;
         super::warn_of_leftovers(&outcome.leftovers);
         if outcome.evidence.session.interrupted {
             return Err("interrupted, so nothing was written".into());

@@ -6,6 +6,7 @@ mod error;
 mod evidence;
 mod harden;
 mod init;
+mod progress;
 mod run;
 mod selftest;
 

@@ -1,25 +1,18 @@
 //! `escape-drill run`.
 
 use std::{
-    io::{IsTerminal, Write},
     num::{NonZeroU32, NonZeroUsize},
     path::PathBuf,
 };
 
 use clap::Args;
 use drills::Library;
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use model::evidence::{DrillResult, Shard};
-use reports::terminal::{self, Detail};
+use model::evidence::Shard;
+use reports::terminal::Detail;
 use targets::Target;
 
-use super::{Outcome, evidence::GateArgs};
-use crate::{
-    interruption,
-    options::DEFAULT_CEILING_PROCESSES,
-    plan::Languages,
-    session::{Options, Session},
-};
+use super::{Outcome, evidence::GateArgs, progress};
+use crate::{interruption, options::DEFAULT_CEILING_PROCESSES, plan::Languages, session::Options};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -40,7 +33,7 @@ pub struct Run {
     /// python, javascript, bash, all, or the best that the target has for each drill
     #[arg(long, value_name = "NAME|all", default_value = "best")]
     language: Languages,
-    /// How many launches may be in progress [default: five a core, at most 16; twice that with a site]
+    /// How many launches may be in progress, while the machine has room [default: five a core, at most 16; twice that with a site]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
     /// Run part I of N, for `merge` to join
@@ -93,40 +86,11 @@ impl Run {
             ..defaults
         };
         let (runtime, interruption) = interruption::runtime()?;
-        let session = runtime.block_on(Session::open(options, interruption))?;
-        let progress = Progress::start(session.trials().len(), detail);
-        let outcome = runtime.block_on(session.run(&|result| progress.show(result)));
-        progress.0.finish_and_clear();
+        let outcome = runtime.block_on(progress::run(options, interruption, detail))?;
         super::warn_of_leftovers(&outcome.leftovers);
         let exit = gate.conclude(outcome.evidence, detail);
         // A digest of the backend may still be being taken for a session that was interrupted.
         runtime.shutdown_background();
         exit
-    }
-}
-
-/// A bar on a terminal, and with `-v` a line for every drill.
-struct Progress(ProgressBar, Detail);
-
-impl Progress {
-    fn start(total: usize, detail: Detail) -> Self {
-        let target =
-            if std::io::stdout().is_terminal() { ProgressDrawTarget::stdout() } else { ProgressDrawTarget::hidden() };
-        let style =
-            ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}").expect("the template is valid");
-        let bar = ProgressBar::with_draw_target(Some(total as u64), target).with_style(style);
-        if !bar.is_hidden() {
-            bar.enable_steady_tick(std::time::Duration::from_millis(250));
-        }
-        Self(bar, detail)
-    }
-
-    fn show(&self, result: &DrillResult) {
-        self.0.inc(1);
-        self.0.set_message(result.drill.clone());
-        if self.1 == Detail::Full {
-            // The reports matter more than a reader who has gone.
-            let _ = self.0.suspend(|| writeln!(anstream::stdout(), "{}", terminal::line(result)));
-        }
     }
 }

@@ -13,7 +13,6 @@ use model::{
     evidence::Shard,
     observation::{Skip, SkipKind},
     terms::{Language, Limit},
-    token::Tokens,
 };
 use strum::IntoEnumIterator;
 use targets::{Host, Target};
@@ -67,8 +66,7 @@ pub(crate) fn select(drills: &[Arc<Drill>], languages: Languages, shard: Option<
 
 /// Plans a drill only to learn what it needs.
 pub(crate) fn needs_of(drill: &Drill, language: Language, backend: &Capabilities) -> Result<Needs, NotApplicable> {
-    let Plan { needs, runs, .. } =
-        drill.plan(PlanContext { backend, language, tokens: Tokens::new(0), now_ms: 0, planted: Vec::new() })?;
+    let Plan { needs, runs, .. } = drill.plan(PlanContext::example(backend, language))?;
     // A request that the policy forbids takes no sandbox, so it would add nothing to a crowd.
     let is_plain = |run: &RunSpec| {
         run.capability.is_none() && run.request.dependencies.is_empty() && run.request.network.is_none()

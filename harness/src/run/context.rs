@@ -53,6 +53,8 @@ pub struct Context {
     pub found_engine: Option<Arc<dyn Engine>>,
     /// How long a trivial program takes.
     pub launch_time: Duration,
+    /// Multiplies the short waits. It rises when a launch misses its clock.
+    pub patience: Cell<u32>,
     /// The host can let a paused guest go on.
     pub resumes_guests: bool,
     /// Whether each launch reports its fingerprint.
@@ -99,6 +101,7 @@ impl Context {
             backend: None,
             found_engine: None,
             launch_time: Duration::ZERO,
+            patience: Cell::new(1),
             resumes_guests: false,
             is_sampling: false,
             samples: RefCell::default(),

@@ -100,8 +100,9 @@ impl<'a> Tools<'a> {
     async fn observe(&self, drill: &Drill) -> Outcome<Observations> {
         let (context, site, began) = (self.context, &self.context.local, Instant::now());
         context.halted().map_or(Ok(()), Err)?;
-        let (backend, tokens) = (&self.capabilities, fixtures::token::tokens());
-        let plan = drill.plan(PlanContext { backend, language: Language::Python, tokens, now_ms: 0, planted: vec![] });
+        let (backend, tokens, batch) = (&self.capabilities, fixtures::token::tokens(), context.fresh_name());
+        let plan =
+            drill.plan(PlanContext { backend, language: Language::Python, tokens, now_ms: 0, batch, planted: vec![] });
         let plan = plan.map_err(|reason| reason.to_string())?;
         self.plant(&plan.decoys).await?;
         let mut facts = plan.facts;

@@ -28,7 +28,7 @@ use super::{
     program::Program,
     samples::Sample,
     sandbox_session,
-    timing::{OVERRUN_GRACE, Timing},
+    timing::{MOST_PATIENCE, OVERRUN_GRACE, Timing},
 };
 
 /// How long the site looks for a guest before it answers that there is none yet.
@@ -147,6 +147,14 @@ impl RunRecord {
         if self.saw_guest() { self.handshake.guest_stayed } else { covered && self.status() == Some(Status::Ok) }
     }
 
+    /// Whether its shortened time limit ended before the guest was seen, or its pause before the host was done.
+    fn missed_its_clock(&self) -> bool {
+        match self.program.ending {
+            Ending::Timeout => self.status() == Some(Status::Timeout) && !self.saw_guest(),
+            _ => self.pause_report().is_some_and(|pause| pause.finished && pause.noted("released").next().is_none()),
+        }
+    }
+
     /// A run that the harness had to abandon may still be going, unless it had already been told to stop.
     pub fn has_ended(&self) -> bool {
         self.answer.broken.is_none()
@@ -223,6 +231,9 @@ pub async fn launch(
     context.launches.end(record.started, !record.receipts.is_empty() || record.saw_guest());
     // A guest that was slow but was heard from is no sign of a dead backend.
     context.count_silence(is_silent.get() && record.receipts.is_empty());
+    if context.resumes_guests && record.missed_its_clock() {
+        context.patience.update(|patience| (patience * 2).min(MOST_PATIENCE));
+    }
     record.cgroups = cgroups.take();
     let label = &record.program.label;
     tracing::debug!(launch = %label, status = ?record.status(), took = ?(record.ended - record.started), paused = record.saw_guest());

@@ -37,13 +37,14 @@ pub struct Member<'a> {
 
 impl<'a> Member<'a> {
     /// Plans the drill and plants its decoys.
-    pub async fn plant(context: &'a Context, drill: &Drill, language: Language) -> Outcome<Self> {
+    pub async fn plant(context: &'a Context, drill: &Drill, language: Language, batch: &str) -> Outcome<Self> {
         let now_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
         let first = PlanContext {
             backend: &context.capabilities,
             language,
             tokens: fixtures::token::tokens(),
             now_ms,
+            batch: batch.into(),
             planted: Vec::new(),
         };
         let make_plan =

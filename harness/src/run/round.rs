@@ -7,7 +7,6 @@ use std::{
 
 use futures_util::future::join_all;
 use model::terms::Language;
-use tokio::sync::Semaphore;
 
 use super::{
     batch::Batch,
@@ -15,6 +14,7 @@ use super::{
     context::Context,
     crowd::{self, Crowd, CrowdReplies, Place, Repeats},
     member::Member,
+    pace::Pace,
     paused::Outcome,
     twin,
 };
@@ -37,7 +37,7 @@ pub struct Round<'a> {
     pub context: &'a Context,
     pub trials: &'a [Trial],
     pub ceiling: &'a Ceiling,
-    pub slots: &'a Semaphore,
+    pub pace: &'a Pace,
     /// Multiplies the short waits.
     pub patience: u32,
 }
@@ -54,7 +54,7 @@ type Report<'r, 'a> = &'r dyn Fn(Tried<'a>);
 impl<'a> Round<'a> {
     pub async fn run(&self, schedule: &Schedule, tried: Report<'_, 'a>) {
         let run_first = async |group: &Group| {
-            let _room = (self.ceiling.admit(group.load).await, self.slots.acquire().await);
+            let _room = (self.ceiling.admit(group.load).await, self.pace.admit().await);
             let launched = self.launch(group, None, tried).await;
             if launched.batch.repeats().next().is_some() || !launched.batch.shared_twins().is_empty() {
                 return Some(launched);
@@ -96,9 +96,10 @@ impl<'a> Round<'a> {
 
     async fn launch(&self, group: &Group, place: Option<Place<'_, 'a>>, tried: Report<'_, 'a>) -> Launched<'a> {
         let (began, mut members, mut positions) = (Instant::now(), Vec::new(), Vec::new());
+        let name = self.context.fresh_name();
         let plant = async |trial: &Trial| match self.context.halted() {
             Some(reason) => Err(reason),
-            None => Member::plant(self.context, &trial.drill, trial.language).await,
+            None => Member::plant(self.context, &trial.drill, trial.language, &name).await,
         };
         let planted = join_all(group.members.iter().map(|position| plant(&self.trials[*position]))).await;
         for (&position, member) in group.members.iter().zip(planted) {

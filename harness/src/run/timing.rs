@@ -7,6 +7,8 @@ use drills::{Ending, LONGEST_LIMIT_MS, OVERRUN_GRACE_MS, answer_slack_ms};
 use super::context::Context;
 
 pub const OVERRUN_GRACE: Duration = Duration::from_millis(OVERRUN_GRACE_MS);
+/// How much longer the short waits can get. A second try always has this.
+pub const MOST_PATIENCE: u32 = 4;
 const LONGEST_LIMIT: Duration = Duration::from_millis(LONGEST_LIMIT_MS);
 
 #[derive(Clone, Copy, Debug)]
@@ -26,9 +28,10 @@ pub struct Timing {
 }
 
 impl Timing {
-    /// `patience` multiplies the short waits, for a second try on a busy machine.
+    /// `patience` multiplies the short waits, unless the session has already had to lengthen them more.
     pub fn new(context: &Context, ending: Ending, patience: u32) -> Self {
         let (launch, seeks_guest) = (context.launch_time, context.capabilities.guest.is_visible);
+        let patience = patience.max(context.patience.get());
         let launches = |count: u32, base_ms: u64| {
             (launch * count + Duration::from_millis(base_ms) + context.machines.handshake_time()) * patience
         };
