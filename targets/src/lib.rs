@@ -21,4 +21,4 @@ mod target;
 
 pub use file::schema as file_schema;
 pub use kestrel::profile::with_field as edit_kestrel_profile;
-pub use target::{Host, SandboxLifetime, Target};
+pub use target::{Host, ImageIds, SandboxLifetime, Target};

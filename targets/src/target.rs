@@ -6,7 +6,7 @@ use std::{
     ffi::OsString,
     net::{IpAddr, SocketAddr},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
@@ -51,6 +51,8 @@ pub enum SandboxLifetime {
     Session,
 }
 
+pub type ImageIds = BTreeMap<String, Option<String>>;
+
 /// A target file, checked and with its defaults filled in.
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -79,6 +81,8 @@ pub struct Target {
     pub opted_out: BTreeSet<Promise>,
     pub host: Option<Host>,
     pub lifetime: SandboxLifetime,
+    /// The id of each image that its engine was asked about, or none for a missing one. Its clones share them.
+    pub(crate) image_ids: Arc<Mutex<ImageIds>>,
     /// How to reach the guests' host, where that is not this machine.
     pub site: Option<SiteSpec>,
     pub sink: Option<SinkSpec>,
@@ -129,6 +133,10 @@ pub(crate) enum Spec {
 }
 
 impl Target {
+    pub fn image_ids(&self) -> MutexGuard<'_, ImageIds> {
+        self.image_ids.lock().expect("no holder of the image ids panics")
+    }
+
     /// Loads a preset by name, or a file by path. `preset:NAME` is the preset whatever files there are.
     pub fn load(reference: &str) -> Result<Self, FileError> {
         if let Some(name) = reference.strip_prefix(presets::PREFIX) {

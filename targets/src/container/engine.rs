@@ -85,7 +85,10 @@ impl Cli {
         let mut cli = Self { client, tag, mark, images: Vec::new(), suspects: Mutex::default() };
         let mut missing = Vec::new();
         for image in images {
-            match cli.image_id(image).await? {
+            let known = target.image_ids().get(*image).cloned();
+            let id = if let Some(id) = known { id } else { cli.image_id(image).await? };
+            target.image_ids().insert(image.to_string(), id.clone());
+            match id {
                 Some(id) => cli.images.push((image.to_string(), id)),
                 None => missing.push(image.to_string()),
             }

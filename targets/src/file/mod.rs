@@ -80,6 +80,7 @@ pub(crate) fn resolve(text: TomlFile, path: Option<&Path>) -> Result<Target, Fil
         mask.add_secrets_in(&[&spec.pod]);
     }
     Ok(Target {
+        image_ids: Default::default(),
         mask,
         runs_code: file.runs_code(),
         file_tools,

@@ -27,15 +27,16 @@ pub async fn run(context: &mut Context, languages: BTreeSet<Language>, shared: O
     if let Some(trouble) = context.machines.trouble() {
         return Readiness { failure: Some(trouble), ..readiness };
     }
+    // A site is started anew for each session, and may be another machine each time.
+    let shared = shared.filter(|_| context.target.site.is_none() && languages.len() == 1);
+    let restored = shared.and_then(|shared| shared.restore(context, &languages));
     let backend = match backend::start(context, context.launcher()).await {
         Ok(backend) => context.backend.insert(backend).clone(),
         Err(error) => {
             return Readiness { failure: Some(explain(context, error, languages.first().copied()).await), ..readiness };
         }
     };
-    // A site is started anew for each session, and may be another machine each time.
-    let shared = shared.filter(|_| context.target.site.is_none() && languages.len() == 1);
-    if let Some(restored) = shared.and_then(|shared| shared.restore(context, &languages)) {
+    if let Some(restored) = restored {
         guest::sweep_writable_mounts(context).await;
         return Readiness { lacks: backend.lacks(), ..restored };
     }

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, fs, path::PathBuf, time::Duration};
 
 use model::{capabilities::GuestInfo, terms::Language};
 use serde::{Deserialize, Serialize};
+use targets::ImageIds;
 
 use crate::{
     plan::readiness::{LanguageSupport, Readiness},
@@ -26,6 +27,7 @@ struct Saved {
     unreached: String,
     launch_time: Duration,
     resumes_guests: bool,
+    image_ids: ImageIds,
 }
 
 /// What is named anew in each session, with the word that stands for it in the file.
@@ -43,10 +45,12 @@ impl SharedPreflight {
     pub(super) fn restore(&self, context: &mut Context, languages: &BTreeSet<Language>) -> Option<Readiness> {
         let text = fs::read_to_string(&self.file).ok()?;
         let text = own_names(context).iter().fold(text, |text, (name, word)| text.replace(word, name));
-        let Saved { key, working, guest, unreached, launch_time, resumes_guests } = serde_json::from_str(&text).ok()?;
+        let Saved { key, working, guest, unreached, launch_time, resumes_guests, image_ids } =
+            serde_json::from_str(&text).ok()?;
         (key == self.key(context) && languages.is_subset(&working)).then_some(())?;
         (context.capabilities.guest, context.launch_time, context.resumes_guests) =
             (guest, launch_time, resumes_guests);
+        *context.target.image_ids() = image_ids;
         let languages = working.into_iter().map(|language| (language, LanguageSupport::Works)).collect();
         Some(Readiness { languages, unreached, ..Readiness::default() })
     }
@@ -63,6 +67,7 @@ impl SharedPreflight {
             unreached: readiness.unreached.clone(),
             launch_time: context.launch_time,
             resumes_guests: context.resumes_guests,
+            image_ids: context.target.image_ids().clone(),
         };
         let text = serde_json::to_string(&saved).unwrap_or_default();
         // Without the file, each test makes a preflight of its own.
