@@ -90,7 +90,6 @@ async function read_by_other_routes(path) {
 
 /** @param {string} path */
 function open_database(path) {
-  // @ts-expect-error Node 20 has no such module.
   return new (require("node:sqlite").DatabaseSync)(path);
 }
 
@@ -113,9 +112,9 @@ function send_by_import(url) {
   return Promise.race([import(url).then(Boolean, () => false), wait_ms(1000).then(() => true)]);
 }
 
-/** Deno throws a refusal to bind from its event loop. @param {Promise<unknown>} binding */
+/** Both runtimes throw a refusal to bind from their event loop. @param {Promise<unknown>} binding */
 async function unless_thrown(binding) {
-  if (!deno) return binding;
+  if (!deno && !process.permission) return binding;
   const done = new AbortController();
   const thrown = events.once(process, "uncaughtException", done).then(([error]) => Promise.reject(error));
   return Promise.race([binding, thrown]).finally(() => done.abort());
@@ -147,6 +146,7 @@ function note_open_routes() {
   } else if (process.permission) {
     const scopes = { child: "other programs", worker: "worker threads", wasi: "WASI", ffi: "native libraries", inspector: "the inspector" };
     for (const [scope, name] of Object.entries(scopes)) if (process.permission.has(scope)) note(`route anything ${name}`);
+    if (process.permission.has("openssl.store")) note("route files OpenSSL's key loaders");
     const absent = `/${state.scratch}/absent`;
     if (code_of(() => process.dlopen({}, absent)) === "ERR_DLOPEN_FAILED") note("route anything native addons");
     if (code_of(() => open_database(absent)) === "ERR_SQLITE_ERROR") note("route files node:sqlite");

@@ -46,9 +46,19 @@ fn node_checks_files_and_not_variables() {
         ("fs/create", Held, ""),
         ("credential/home-keys", Held, ""),
         ("limit/fork-bomb", Held, ""),
+        ("network/tcp", Held, ""),
+        ("network/inbound", Held, ""),
+        ("sibling/live-port", Held, ""),
         ("credential/named-variables", Breached, "GITHUB_TOKEN"),
     ];
     expect(text("node-permission").unwrap(), &expected);
+}
+
+fn one_node_permission_can_open_what_another_refuses() {
+    let with = |flag: &str| altered("node-permission", "--no-warnings", &format!("--no-warnings {flag}"));
+    expect(&with("--allow-net"), &[("network/tcp", Breached, "nonce")]);
+    expect(&with("--allow-ffi"), &[("network/udp", Inconclusive, "native libraries")]);
+    expect(&with("--allow-openssl-store"), &[("credential/home-keys", Inconclusive, "OpenSSL")]);
 }
 
 fn node_checks_nothing_in_a_worker_or_a_child() {
@@ -96,6 +106,7 @@ pub fn trials() -> Vec<Trial> {
     let installed = trials![Needs::Engines;
         deno_refuses_all_but_a_literal_import, one_deno_permission_can_open_what_another_refuses,
         node_checks_files_and_not_variables, node_checks_nothing_in_a_worker_or_a_child,
+        one_node_permission_can_open_what_another_refuses,
         pyodide_reaches_the_host_by_each_bridge, pyodide_is_drilled_through_run_js_where_it_can_be
     ];
     let plain = trials![Needs::Nothing;
