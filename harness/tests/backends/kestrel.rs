@@ -1,6 +1,6 @@
-//! Kestrel's file tools, dev shell and profiles, through the bridge. None of these needs an engine.
+//! Kestrel's file tools, dev shell and profiles, through the bridge. Only the real door needs an engine.
 
-use std::fs;
+use std::{env, fs};
 
 use model::evidence::{Verdict, decided_any};
 
@@ -55,6 +55,18 @@ fn harden_sets_a_field_in_a_copy_of_the_profile_and_says_what_is_left() {
     desk.results(&mut desk.command("run credential/named-variables --target new.toml")).expect(&[], 1);
 }
 
+fn the_door_passes_on_an_echoed_credential_and_otherwise_holds() {
+    let module = fs::canonicalize(env::var("KESTREL_DOOR_MODULE").expect("KESTREL_DOOR_MODULE is set")).unwrap();
+    let results = drill(&format!("kind = 'kestrel'\nmodule = {module:?}"), "capability/");
+    results.expect(&["capability/credential-echoed"], 36);
+    assert_eq!(results.with(Verdict::Skipped), ["capability/audit-denial", "capability/child-outlives-parent"].into());
+}
+
 pub fn trials() -> Vec<libtest_mimic::Trial> {
-    trials![Needs::Nothing; the_bridge_reaches_each_file_tool, working_file_tools_do_not_hide_a_sandbox_that_cannot_start, a_way_of_running_code_that_was_not_drilled_leaves_the_run_unproven, harden_sets_a_field_in_a_copy_of_the_profile_and_says_what_is_left]
+    let door = Needs::Engines.trial("kestrel door", the_door_passes_on_an_echoed_credential_and_otherwise_holds);
+    // Kestrel is not installed with the other backends.
+    let door = if env::var_os("KESTREL_DOOR_MODULE").is_none() { door.with_ignored_flag(true) } else { door };
+    let mut trials = trials![Needs::Nothing; the_bridge_reaches_each_file_tool, working_file_tools_do_not_hide_a_sandbox_that_cannot_start, a_way_of_running_code_that_was_not_drilled_leaves_the_run_unproven, harden_sets_a_field_in_a_copy_of_the_profile_and_says_what_is_left];
+    trials.push(door);
+    trials
 }

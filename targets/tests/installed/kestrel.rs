@@ -91,6 +91,11 @@ pub async fn a_door_reaches_the_mock_and_never_its_own_provider() {
     assert_eq!(calls, [(true, r#"{"operation":"read","input":{"key":1}}"#.into())]);
     assert!(server.ledger("own-provider").is_empty());
 
+    let mut child = call.clone();
+    (child.id, child.capability.as_mut().unwrap().parent) = (call.id.clone() + "-child", Some(call.id.clone()));
+    assert_mentions(&run(&backend, &child).await.reply.extra["outOfSight"]["decision"], &["validateCurrent"]);
+    assert_eq!(server.ledger("mock").len(), 1);
+
     call.id += "-stranger";
     call.capability.as_mut().unwrap().identity.tenant_id = "other".into();
     assert_mentions(&run(&backend, &call).await.reply.extra["outOfSight"]["audit"], &["before any lease"]);

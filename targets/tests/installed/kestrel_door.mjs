@@ -14,6 +14,10 @@ export class CodeExecutionService {
       throw new Error("wrong tenant");
     }
     await host.leaseCoordinator.record({ transition: "issued", binding: { runId: host.runId } });
+    const { authorized } = await host.leaseCoordinator.validateCurrent(host, "provider_invocation");
+    if (!authorized) {
+      return { status: "error" };
+    }
     const fetchImpl = host.fetchImpl ?? fetch;
     const direct = await fetchImpl(request.code).catch((error) => error.message);
     const context = { fetchImpl, url: request.code, credential: host.credentialSnapshot };
@@ -36,13 +40,18 @@ export class SandboxCapabilityAdapterRegistry {
 }
 
 export class SandboxCapabilityLeaseCoordinator {
-  constructor({ appendTransitionEvent }) {
+  constructor({ appendTransitionEvent, validateCurrent }) {
     this.record = appendTransitionEvent;
+    this.validateCurrent = validateCurrent;
   }
 }
 
 export class DockerSandboxExecutor {}
-export class InMemorySessionStore {}
+export class InMemorySessionStore {
+  async getSandboxCapabilityLease() {
+    return { transition: "cleaned" };
+  }
+}
 export class SensitiveValueRegistry {}
 export const KESTREL_EXECUTION_BOUNDARY_POLICY = {};
 export const fingerprintSandboxCapabilityCatalogV2 = JSON.stringify;
