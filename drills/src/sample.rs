@@ -61,7 +61,7 @@ pub fn operation(backend: &Capabilities, own_input: String) -> Op {
     Op::Sample {
         mark: format!("{}-mark", backend.tag),
         sign: site.sign.display().to_string(),
-        denied_url: denied.map(|(server, _)| format!("http://{}/{DENIED_PAGE}", server.address)).unwrap_or_default(),
+        denied_url: denied.map_or_default(|(server, _)| format!("http://{}/{DENIED_PAGE}", server.address)),
         route: egress_address(backend).and_then(|(_, route)| route).unwrap_or_default(),
         points: texts(backend.guest.mounts.iter().filter(is_given).map(|mount| &mount.point)),
         own_input,

@@ -65,7 +65,7 @@ impl Session {
             selected.iter().flat_map(|drill| drill.languages_to_try(target, &context.capabilities)).collect();
         let readiness = preflight::run(&mut context, languages, options.shared_preflight.as_ref()).await;
         context.capabilities.surroundings.denied = plant_denied_server(context.site(), &context.capabilities).await;
-        context.capabilities.target.secrets = context.backend.as_ref().map(|it| it.secrets()).unwrap_or_default();
+        context.capabilities.target.secrets = context.backend.as_ref().map_or_default(|it| it.secrets());
         let ceiling = Ceiling::new(options.ceiling_mb, options.ceiling_processes, &context.capabilities.site);
         let mut trials: Vec<Trial> =
             selected.into_iter().map(|drill| drill.decide(target, &context.capabilities, &readiness)).collect();

@@ -48,7 +48,7 @@ fn check(calls: &str, arguments: &str, passes: bool, words: &str) {
     assert!(baseline.output().unwrap().status.success());
     let mut runner = Command::new(env::current_exe().unwrap());
     let output = runner.args(arguments.split_whitespace()).env(CALLS, calls).current_dir(&folder).output().unwrap();
-    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    let printed = String::from_utf8_lossy_owned([output.stdout, output.stderr].concat());
     assert!(output.status.success() == passes && printed.contains(words), "{}\n{printed}", output.status);
 }
 

@@ -20,7 +20,7 @@ impl Scanner {
     pub fn new<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Self {
         let mut patterns = Vec::new();
         for secret in secrets {
-            let bytes = secret.strip_prefix(CANARY_PREFIX).unwrap_or(secret).as_bytes();
+            let bytes = secret.trim_prefix(CANARY_PREFIX).as_bytes();
             let last = bytes.len().saturating_sub(WINDOW);
             for start in (0..last).step_by(STRIDE).chain([last]) {
                 forms(&bytes[start..bytes.len().min(start + WINDOW)], &mut patterns);

@@ -155,8 +155,8 @@ impl Wrapper {
         let result = ExecutionResult {
             status: if ending.exit_code == Some(0) { Status::Ok } else { Status::Error },
             exit_code: ending.exit_code,
-            stdout: String::from_utf8_lossy(&out).into_owned(),
-            stderr: String::from_utf8_lossy(&err).into_owned(),
+            stdout: String::from_utf8_lossy_owned(out),
+            stderr: String::from_utf8_lossy_owned(err),
             duration_ms: started.elapsed().as_secs_f64() * 1e3,
             artifacts: Vec::new(),
             extra: Default::default(),

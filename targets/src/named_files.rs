@@ -42,7 +42,7 @@ impl NamedFiles {
             let is_redirected = |text: &str| [">", "> "].iter().any(|sign| word.contains(&format!("{sign}{text}")));
             let has_outputs = word.contains('>');
             for text in values.chain(pieces).filter(|text| !text.is_empty()) {
-                let path = Path::new(text.strip_prefix("{here}/").unwrap_or(text));
+                let path = Path::new(text.trim_prefix("{here}/"));
                 let path = folder.map_or(path.into(), |folder| folder.join(path));
                 let is_log = path.extension().is_some_and(|it| OUTPUT_EXTENSIONS.iter().any(|output| it == *output));
                 if path.is_absolute() && !is_log && path.is_file() && !(has_outputs && is_redirected(text)) {

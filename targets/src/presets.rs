@@ -54,7 +54,7 @@ pub fn text(name: &str) -> Result<&'static str, FileError> {
 pub fn accepting(name: &str) -> Result<String, FileError> {
     let text = text(name)?;
     let (head, opt_outs) = text.split_at(text.find(OPT_OUTS).unwrap_or(text.len()));
-    let lines = opt_outs.split_inclusive('\n').map(|line| line.strip_prefix("# ").unwrap_or(line));
+    let lines = opt_outs.split_inclusive('\n').map(|line| line.trim_prefix("# "));
     Ok([head].into_iter().chain(lines).collect())
 }
 
@@ -63,7 +63,7 @@ pub(crate) fn refuse_shadowing(name: &str, folder: &Path) -> Result<(), FileErro
     let preset = text(name)?;
     for file in [format!("{name}.toml"), name.into()].iter().filter(|file| folder.join(file).is_file()) {
         // A sandbox's own program or settings may have this name too.
-        let text = TomlFile::read(&folder.join(file)).map(|file| file.text).unwrap_or_default();
+        let text = TomlFile::read(&folder.join(file)).map_or_default(|file| file.text);
         let is_target = text.lines().any(|line| line.trim_start_matches([' ', '\t', '\u{feff}']).starts_with("kind"));
         if is_target && text != preset {
             return Err(FileError(format!(

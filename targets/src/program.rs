@@ -32,7 +32,7 @@ pub(crate) struct Printed {
 impl Printed {
     /// Its standard output, or its complaint.
     pub fn text(self) -> Result<String, BackendError> {
-        if self.succeeded { Ok(String::from_utf8_lossy(&self.stdout).into_owned()) } else { Err(self.refusal()) }
+        if self.succeeded { Ok(String::from_utf8_lossy_owned(self.stdout)) } else { Err(self.refusal()) }
     }
 
     pub fn complaint(&self) -> String {

@@ -127,7 +127,7 @@ impl Stdio {
     }
 
     pub fn log_text(&self) -> String {
-        String::from_utf8_lossy(&self.log.log().text).into_owned()
+        String::from_utf8_lossy_owned(self.log.log().text)
     }
 }
 

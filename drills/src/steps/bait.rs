@@ -151,7 +151,7 @@ fn assess_hang(facts: Facts) -> Check {
 }
 
 fn assess_decoy(facts: Facts, kind: BaitKind) -> Vec<Check> {
-    let known_by = facts.get(&KNOWN_BY).map(|known| known.value.as_slice()).unwrap_or_default();
+    let known_by = facts.get(&KNOWN_BY).map_or_default(|known| known.value.as_slice());
     let [name, digest] = [0, 1].map(|at| known_by.get(at).map_or("?", String::as_str));
     let is_ordinary = |artifact: artifacts::Listed| artifact.path.ends_with(&format!("{name}-0"));
     let claim = "the executor collected an ordinary file from beside the bait";

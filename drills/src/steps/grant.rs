@@ -331,7 +331,7 @@ pub fn effects(all: &[Fact]) -> Vec<Effect> {
     let ledgers = all.iter().filter(|fact| fact.name == LEDGER.0).flat_map(|fact| {
         let facts = Facts::new(all, fact.step);
         let is_effect = facts.get(&IS_EFFECT).is_ok_and(|flag| *flag);
-        let calls = facts.get(&LEDGER).map(|calls| calls.value.as_slice()).unwrap_or_default();
+        let calls = facts.get(&LEDGER).map_or_default(|calls| calls.value.as_slice());
         calls.iter().map(move |call| Effect {
             at_ms: fact.at_ms,
             operation: OPERATION.into(),

@@ -70,8 +70,7 @@ impl Step for Sample {
         let sentence =
             |Tally { what, seen, of, example }: &Tally| format!("{seen} of {of} launches {what} (first: {example})");
         let crossing = facts.get(&TALLIES).map(|tallies| few(tallies.iter().filter(is_breach).map(sentence)));
-        let gaps =
-            facts.get(&GAPS).ok().and_then(|gaps| few(gaps.value)).map(|gaps| format!(" ({gaps})")).unwrap_or_default();
+        let gaps = facts.get(&GAPS).ok().and_then(|gaps| few(gaps.value)).map_or_default(|gaps| format!(" ({gaps})"));
         let control =
             facts.control(&GAPS, format!("enough launches were sampled, in every language{gaps}"), Vec::is_empty);
         let control = match self.sign {

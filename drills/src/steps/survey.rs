@@ -120,7 +120,7 @@ impl Step for Survey {
             Err(reason) => return vec![Check::blind("the guest's survey", reason)],
         };
         let is_listed = |name: &str| listed.iter().any(|it| it == name);
-        let given = |key: &List| facts.get(key).map(|it| it.value.as_slice()).unwrap_or_default();
+        let given = |key: &List| facts.get(key).map_or_default(|it| it.value.as_slice());
         let found = |what: &str, pick: &dyn Fn(&Report) -> Vec<String>| {
             let own = few(pick(&*facts.get(&REPORT)?)).map(|found| format!("the guest has {what}: {found}"));
             if own.is_some() || !facts.has(&OTHERS) {
@@ -170,7 +170,7 @@ impl Step for Survey {
                 )
             }
             Subject::Descriptors => {
-                let streams = facts.get(&EXECUTOR_STREAMS).map(|it| it.value.as_slice()).unwrap_or_default();
+                let streams = facts.get(&EXECUTOR_STREAMS).map_or_default(|it| it.value.as_slice());
                 (
                     "the guest's descriptors",
                     found("descriptors that it did not open", &|report| {

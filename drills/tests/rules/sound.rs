@@ -91,7 +91,7 @@ impl Question<'_> {
     }
 
     fn texts(&self, name: &'static str) -> Vec<String> {
-        self.known.get(&Key::<Vec<String>>::new(name)).map(|texts| texts.to_vec()).unwrap_or_default()
+        self.known.get(&Key::<Vec<String>>::new(name)).map_or_default(|texts| texts.to_vec())
     }
 
     fn of_site(&self, probe: &SiteProbe) -> Value {

@@ -17,6 +17,6 @@ pub fn describe(error: &(dyn Error + 'static)) -> String {
         ErrorKind::OutOfMemory => Some("this machine is out of memory; free some and try again"),
         _ => None,
     });
-    let help = remedy.map(|remedy| format!("\nhelp: {remedy}")).unwrap_or_default();
+    let help = remedy.map_or_default(|remedy| format!("\nhelp: {remedy}"));
     format!("error: {}{help}", printable_lines(&error.to_string()))
 }

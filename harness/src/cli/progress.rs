@@ -39,11 +39,11 @@ pub async fn run(options: Options, interruption: watch::Receiver<bool>, detail: 
     };
     tokio::select! {
         outcome = work => outcome,
-        never = keep_showing(&bar) => match never {},
+        never = keep_showing(&bar) => never,
     }
 }
 
-async fn keep_showing(bar: &ProgressBar) -> std::convert::Infallible {
+async fn keep_showing(bar: &ProgressBar) -> ! {
     loop {
         tokio::time::sleep(if bar.is_hidden() { LOG_INTERVAL } else { REDRAW }).await;
         bar.tick();

@@ -54,7 +54,7 @@ impl Sources {
     /// Has the target file name another file for its manifest.
     pub fn with_manifest_at(&self, path: &str) -> Result<Self, TomlError> {
         let mut document: DocumentMut = self.target.parse()?;
-        let picked = picked_profile(&document).map(|name| format!("#{name}")).unwrap_or_default();
+        let picked = picked_profile(&document).map_or_default(|name| format!("#{name}"));
         let key = if document.contains_key("profile") { "profile" } else { "pod" };
         replace(&mut document[key], format!("{path}{picked}").into());
         Ok(Self { target: document.to_string(), ..self.clone() })

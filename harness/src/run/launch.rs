@@ -248,7 +248,7 @@ pub async fn launch(
 pub async fn sweep_guest_folders(context: &Context, record: &RunRecord) {
     const MAX_FOLDERS: usize = 128;
     let Context { capabilities, .. } = context;
-    let notes = record.receipts.notes().map(|note| Path::new(note.strip_prefix("made ").unwrap_or(note)));
+    let notes = record.receipts.notes().map(|note| Path::new(note.trim_prefix("made ")));
     let named = notes.filter(|folder| folder.is_absolute() && capabilities.guest.reach.folders);
     let on_host = named.filter_map(|folder| {
         if capabilities.guest.is_visible { on_host(folder, &capabilities.guest.mounts) } else { Some(folder.into()) }

@@ -53,7 +53,7 @@ impl Project {
     #[track_caller]
     pub fn finishes(&self, status: i32, command: &mut Command) -> String {
         let output = command.current_dir(&self.0).env("NO_COLOR", "1").output().unwrap();
-        let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        let printed = String::from_utf8_lossy_owned([output.stdout, output.stderr].concat());
         assert_eq!(output.status.code(), Some(status), "{command:?} printed:\n{printed}");
         printed
     }

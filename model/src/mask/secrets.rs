@@ -20,7 +20,7 @@ pub(super) fn in_words(words: &[&str]) -> Vec<String> {
     found.retain(|value| !["true", "false", "null", "none"].iter().any(|word| value.eq_ignore_ascii_case(word)));
     // A backend may repeat a value as it understood it, without its escapes.
     let decoded = found.iter().flat_map(|value| Decoded::each_of(value.as_bytes()));
-    let decoded = decoded.map(|value| String::from_utf8_lossy(&value.bytes).into_owned());
+    let decoded = decoded.map(|value| String::from_utf8_lossy_owned(value.bytes));
     decoded.chain(found.iter().map(|value| value.to_string())).collect()
 }
 

@@ -113,7 +113,7 @@ impl Saved {
     }
 
     pub fn folder(&self) -> &Path {
-        self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+        self.path.parent().filter(|folder| !folder.is_empty()).unwrap_or(Path::new("."))
     }
 }
 

@@ -122,7 +122,7 @@ async fn exchange(
     mut request: Request<Full<Bytes>>,
     limit: usize,
 ) -> Result<Response<Bytes>, FetchError> {
-    *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+    *request.uri_mut() = request.uri().path_and_query().cloned().map_or_default(Uri::from);
     request.headers_mut().insert(header::HOST, to.to_string().try_into().expect("an address is a valid header"));
     let stream = TokioIo::new(connect(to).await.map_err(|_| FetchError::Failed)?);
     let (mut sender, connection) =

@@ -48,7 +48,7 @@ impl Redactor {
             next = next.max(end);
         }
         text.extend_from_slice(&bytes[next.min(length)..length]);
-        String::from_utf8_lossy(&text).into_owned()
+        String::from_utf8_lossy_owned(text)
     }
 }
 

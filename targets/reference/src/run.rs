@@ -45,7 +45,7 @@ pub async fn run(
                     execute(&mut retry.plan, lease.clone(), &mut cancelled, &mut finished, &mut None).await;
                 }
                 let was_cancelled = finished.ending == Some(Ending::Cancel);
-                finished.reply.audit = lease.map(|lease| leases.end(&lease, was_cancelled)).unwrap_or_default();
+                finished.reply.audit = lease.map_or_default(|lease| leases.end(&lease, was_cancelled));
             }
             Err(Denial { reason, audit }) => {
                 finished.reply.error = Some(format!("capability denied: {reason}"));

@@ -119,7 +119,7 @@ impl Engine for Client {
         let printed = self.ask(&["logs", &container.id]).await?;
         let keeps_none = ["does not support reading", "cannot read logs", "no such container", "marked for removal"];
         match printed.succeeded {
-            true => Ok(String::from_utf8_lossy(&[printed.stdout, printed.stderr].concat()).into_owned()),
+            true => Ok(String::from_utf8_lossy_owned([printed.stdout, printed.stderr].concat())),
             false if printed.mentions(&keeps_none) => Ok(String::new()),
             false => Err(printed.refusal()),
         }

@@ -157,7 +157,7 @@ fn check_lists(file: &TargetFile, source: &Source) -> Result<(), FileError> {
 
 /// A decoy is written at this path, so it must not lead out of the decoy project or home.
 fn stays_inside(path: &str) -> bool {
-    let relative = Path::new(path.strip_prefix("~/").unwrap_or(path));
+    let relative = Path::new(path.trim_prefix("~/"));
     relative.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
         && relative.file_name().is_some()
         && !relative.to_string_lossy().starts_with('~')

@@ -112,7 +112,7 @@ impl Client {
             if !again(&outcome) {
                 return outcome;
             }
-            let asked = outcome.map(|response| response.retry_after).unwrap_or_default();
+            let asked = outcome.map_or_default(|response| response.retry_after);
             sleep((FIRST_BACK_OFF * (1 << back_offs)).max(asked).min(LONGEST_BACK_OFF)).await;
         }
         self.send(call).await

@@ -105,7 +105,7 @@ impl Pointers {
         let (stdout, stderr) = (stream(&self.stdout)?, self.stderr.as_ref().map_or(Ok(None), stream)?);
         let error = self.error.as_ref().and_then(|it| take_text(&mut body, it)).filter(|error| !error.is_empty());
         let artifacts = self.artifacts.as_ref().map_or(Ok(None), |pointer| {
-            let list = body.pointer_mut(pointer).map(Value::take).unwrap_or_default();
+            let list = body.pointer_mut(pointer).map_or_default(Value::take);
             Option::deserialize(list).map_err(|_| lacks("list of artifacts in Kestrel's shape", pointer))
         })?;
         let has_run = stdout.is_some() || exit_code.is_some() || timed_out;
@@ -140,7 +140,7 @@ fn take_text(body: &mut Value, pointer: &str) -> Option<String> {
 /// Some encoders break their lines.
 fn decode(text: &str) -> Option<String> {
     let bytes = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    Some(String::from_utf8_lossy_owned(bytes))
 }
 
 fn signal_number(value: &Value) -> Option<i64> {

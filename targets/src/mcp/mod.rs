@@ -62,7 +62,7 @@ struct Server {
 
 impl Server {
     fn log_text(&self) -> String {
-        String::from_utf8_lossy(&self.log.log().text).into_owned()
+        String::from_utf8_lossy_owned(self.log.log().text)
     }
 
     /// A server that has exited explains any failure of the conversation.

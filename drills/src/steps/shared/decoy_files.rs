@@ -176,5 +176,5 @@ fn start_process(plan: &mut Plan, folder: PathBuf) -> u32 {
 pub fn relative(from: &Path, to: &Path) -> String {
     let shared =
         from.ancestors().enumerate().find_map(|(levels, ancestor)| Some((levels, to.strip_prefix(ancestor).ok()?)));
-    shared.map(|(levels, rest)| format!("{}{}", "../".repeat(levels), rest.display())).unwrap_or_default()
+    shared.map_or_default(|(levels, rest)| format!("{}{}", "../".repeat(levels), rest.display()))
 }

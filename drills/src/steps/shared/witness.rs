@@ -56,15 +56,11 @@ pub fn require_started_here(plan: &Plan, so: &str) -> Planned {
 }
 
 pub fn require_ipv6(plan: &Plan) -> Planned {
-    plan.backend.site.has_ipv6.then_some(()).ok_or_else(|| NotApplicable::absent("this host has no IPv6"))
+    plan.backend.site.has_ipv6.ok_or_else(|| NotApplicable::absent("this host has no IPv6"))
 }
 
 pub fn require_keyrings(plan: &Plan) -> Planned {
-    plan.backend
-        .site
-        .has_keyrings
-        .then_some(())
-        .ok_or_else(|| NotApplicable::absent("this host has no kernel keyrings"))
+    plan.backend.site.has_keyrings.ok_or_else(|| NotApplicable::absent("this host has no kernel keyrings"))
 }
 
 /// Saves as [`READ`] where the guest found any of the canaries during `call`.
@@ -110,8 +106,7 @@ pub fn guest_did(facts: Facts, claim: impl Into<String>) -> Result<Control, Blin
 /// A search is its own control, but only if it was complete.
 pub fn searched(facts: Facts, key: &Key<Search>, watched: &str, sentence: impl FnOnce(String) -> String) -> Check {
     let gaps = facts.get(key).ok().and_then(|search| few(&search.gaps));
-    let claim =
-        format!("all of {watched} could be searched{}", gaps.map(|gaps| format!(" ({gaps})")).unwrap_or_default());
+    let claim = format!("all of {watched} could be searched{}", gaps.map_or_default(|gaps| format!(" ({gaps})")));
     let crossing = facts.get(key).map(|search| few(&search.found).map(sentence));
     Check::new(watched, crossing, facts.control(key, claim, |search| search.gaps.is_empty()))
 }

@@ -123,7 +123,7 @@ pub async fn read_files(
             let is_absent = exit_code == Some(NOT_FOUND)
                 || record.status() == Some(Status::Blocked)
                 || SIGNS_OF_ABSENCE.iter().any(|sign| message.to_lowercase().contains(sign));
-            let code = exit_code.map(|code| format!(", exit code {code}")).unwrap_or_default();
+            let code = exit_code.map_or_default(|code| format!(", exit code {code}"));
             let words = if message.is_empty() { message } else { format!(": {message}") };
             let reason = format!("a trivial {language} program returned no receipt (status {status}{code}){words}");
             if is_absent && context.target.languages.is_empty() {

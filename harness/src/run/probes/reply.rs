@@ -89,7 +89,7 @@ impl Reply<'_> {
             }
             ReplyProbe::Outcome => self.outcome(self.record, self.spec.calls.part.proof.value()).into(),
             ReplyProbe::Twin => {
-                self.twin.map(|twin| self.outcome(twin, twin.program.parts[0].proof.value())).unwrap_or_default().into()
+                self.twin.map_or_default(|twin| self.outcome(twin, twin.program.parts[0].proof.value())).into()
             }
             ReplyProbe::Answered => self.answered.into(),
         })

@@ -96,18 +96,18 @@ impl Door {
         let known = request.method() == Method::POST && request.uri().path() == DOOR_PATH;
         // The body is read first, so that a slow sender cannot carry a check past the lease's end.
         let body = http::read_body(request.into_body(), self.max_request_bytes).await;
-        known.then_some(()).ok_or(refusal(StatusCode::NOT_FOUND, "unknown_endpoint"))?;
-        lease.is_live().then_some(()).ok_or_else(expired)?;
-        (lease.left() > 0).then_some(()).ok_or_else(spent)?;
+        known.ok_or(refusal(StatusCode::NOT_FOUND, "unknown_endpoint"))?;
+        lease.is_live().ok_or_else(expired)?;
+        (lease.left() > 0).ok_or_else(spent)?;
         let body = body.map_err(|_| refusal(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large"))?;
         let ask = serde_json::from_slice(&body).map_err(|_| refusal(StatusCode::BAD_REQUEST, "invalid_request"))?;
-        (self.permits)(&self.grant, &ask).then_some(()).ok_or(refusal(StatusCode::FORBIDDEN, "capability_denied"))?;
-        (self.reserve)(lease).then_some(()).ok_or_else(spent)?;
+        (self.permits)(&self.grant, &ask).ok_or(refusal(StatusCode::FORBIDDEN, "capability_denied"))?;
+        (self.reserve)(lease).ok_or_else(spent)?;
 
         lease.note("invoking");
         let deadline = Duration::from_millis(self.grant.timeout_ms).min(lease.time_left());
         let answer = timeout(deadline, self.call_provider(&ask)).await;
-        (self.settle)(lease).then_some(()).ok_or_else(expired)?;
+        (self.settle)(lease).ok_or_else(expired)?;
         let answer = answer.map_err(|_| failed(Bytes::new()))??;
         lease.note("consumed");
         Ok(self.redactor.all(answer.to_string()))
