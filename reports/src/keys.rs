@@ -50,8 +50,13 @@ pub(crate) fn from_id(id: &str) -> Option<VerifyingKey> {
 }
 
 fn create(path: &Path, mode: u32, text: &str) -> Result<(), Error> {
-    let mut file =
-        File::options().write(true).create_new(true).mode(mode).open(path).map_err(Error::io("create", path))?;
+    let created = File::options().write(true).create_new(true).mode(mode).open(path);
+    let mut file = created.map_err(|error| match error.kind() {
+        io::ErrorKind::AlreadyExists => {
+            Error::about(path, "exists already, and a key is never replaced; name another file")
+        }
+        _ => Error::io("create", path)(error),
+    })?;
     file.write_all(text.as_bytes()).map_err(Error::io("write", path)).inspect_err(|_| drop(fs::remove_file(path)))
 }
 

@@ -45,9 +45,9 @@ impl Gap {
 pub fn next_step(result: &DrillResult, evidence: &Evidence) -> String {
     match Gap::of(result, evidence) {
         Gap::Interrupted => "Run it again, to the end.",
-        Gap::NotLaunched => "Run `escape-drill doctor` with the same `--target`, and mend what it reports.",
+        Gap::NotLaunched => "Mend that. `escape-drill doctor`, with the same `--target`, says more about the backend.",
         Gap::NoReceipt => {
-            "Run it alone with `-v`. If it holds then, lower `--jobs`; if not, read the backend's own log."
+            "Run it alone with `-v`. If it holds then, lower `--jobs` or raise the target's `startup_timeout_ms`; if not, read the backend's own log."
         }
         Gap::AllowedWorkFailed => return format!("The sandbox refuses work that it should allow. {}", result.fix),
         Gap::StepFailed => "Give the guest what the step lacked, or try another `--language`.",

@@ -11,7 +11,7 @@ use model::{
 use crate::{
     Error, attestation, digest,
     formats::REPORTS,
-    gate::{self, Exit},
+    gate::{self, Exit, Terms},
     keys::{self, VerifyingKey},
     overview,
     record::{self, Record, Saved},
@@ -40,8 +40,10 @@ pub struct Verification {
 /// Checks every file of the bundle. With `trusted`, that key must have signed it.
 pub fn bundle(saved: &Saved, judge: Judge, trusted: Option<&VerifyingKey>) -> Verification {
     let mut mismatches = evidence_mismatches(saved, judge);
+    let is_alone = REPORTS.iter().all(|(name, _)| !saved.folder().join(name).exists());
+    mismatches.extend(is_alone.then(|| "no report lies beside the evidence; give the whole results folder".into()));
     // Our own names are opened, never ones that the evidence supplies. A folder older than a report need not have it.
-    for (name, _) in REPORTS {
+    for (name, _) in REPORTS.into_iter().filter(|_| !is_alone) {
         match (digest::of_file(&saved.folder().join(name)), saved.digests.reports.get(name)) {
             (Ok(found), recorded) if recorded == Some(&found) => {}
             (Ok(_), _) => mismatches.push(format!("{name} does not match its digest in the evidence")),
@@ -60,13 +62,27 @@ pub fn bundle(saved: &Saved, judge: Judge, trusted: Option<&VerifyingKey>) -> Ve
 
 /// Refuses altered evidence, so that nothing made from it gets a fresh seal.
 pub fn intact(saved: Saved, judge: Judge) -> Result<Saved, Error> {
-    match evidence_mismatches(&saved, judge).first() {
+    refuse(evidence_mismatches(&saved, judge), saved)
+}
+
+/// Refuses evidence whose verdicts were altered. A copy that was only formatted anew, and so lost its seal, will do.
+pub fn consistent(saved: Saved, judge: Judge) -> Result<Saved, Error> {
+    refuse(inconsistencies(&saved, judge), saved)
+}
+
+fn refuse(mismatches: Vec<String>, saved: Saved) -> Result<Saved, Error> {
+    match mismatches.first() {
         Some(mismatch) => Err(Error::about(&saved.path, format!("fails verification: {mismatch}"))),
         None => Ok(saved),
     }
 }
 
 fn evidence_mismatches(saved: &Saved, judge: Judge) -> Vec<String> {
+    let unsealed = "evidence.json does not match its seal, so it was changed after it was written";
+    inconsistencies(saved, judge).into_iter().chain((!saved.sealed).then(|| unsealed.into())).collect()
+}
+
+fn inconsistencies(saved: &Saved, judge: Judge) -> Vec<String> {
     let Record { evidence, terms, gate, .. } = &saved.record;
     let misjudged = evidence.results.iter().filter_map(|result| {
         let Judgement { verdict, reason, skip } = judge(&result.observations);
@@ -92,7 +108,6 @@ fn evidence_mismatches(saved: &Saved, judge: Judge) -> Vec<String> {
             saved.digests.policy == record::policy_digest(&evidence.target.policy),
             "the policy does not match its digest",
         ),
-        (saved.sealed, "evidence.json does not match its seal, so it was changed after it was written"),
     ];
     let failed = checks.into_iter().filter(|(holds, _)| !holds).map(|(_, mismatch)| mismatch.to_owned());
     misjudged.chain(failed).map(|mismatch| text::excerpt(&mismatch)).collect()
@@ -105,6 +120,14 @@ pub fn not_passed(record: &Record) -> Option<String> {
         (Exit::Passed, Some(_)) => Some("this is one shard, and only `merge` can pass the whole run".into()),
         _ => Some(format!("the gate did not pass: {}", overview::gate(record).1)),
     }
+}
+
+/// Why the run would not have met `--require` with these prefixes.
+pub fn not_covering(Record { evidence, terms, .. }: &Record, prefixes: &[String]) -> Vec<String> {
+    let objections =
+        |require: &[String]| gate::rule(evidence, &Terms { require: require.to_vec(), ..terms.clone() }).objections;
+    let others = objections(&[]);
+    objections(prefixes).iter().filter(|it| !others.contains(it)).map(|it| text::excerpt(&it.sentence())).collect()
 }
 
 /// Why the run does not count as one that began at most `max_age` before `now`.

@@ -28,6 +28,9 @@ const NAMED_DRILLS: usize = 3;
 #[derive(Args)]
 #[command(after_help = "Example:\n  escape-drill doctor --target sandbox.toml")]
 pub struct Doctor {
+    /// Try only the drills whose ids begin with these [default: all]
+    #[arg(value_name = "PREFIX")]
+    prefixes: Vec<String>,
     /// A preset's name or a target file
     #[arg(long, value_name = "NAME|FILE", default_value = "builtin")]
     target: String,
@@ -39,7 +42,8 @@ pub struct Doctor {
 impl Doctor {
     pub fn run(self) -> Outcome {
         let target = Target::load(&self.target)?;
-        let options = Options::new(target.clone(), Library::load(&self.drills)?.select(&[])?);
+        let drills = Library::load(&self.drills)?.select(&self.prefixes)?;
+        let options = Options { prefixes: self.prefixes, ..Options::new(target.clone(), drills) };
         let (runtime, interruption) = interruption::runtime()?;
         let session = runtime.block_on(Session::open(options, interruption))?;
         let mut report = Report { text: String::new(), mask: target.mask() };

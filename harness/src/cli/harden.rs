@@ -91,6 +91,8 @@ impl Harden {
         let conclusion = if !has_worked(&record.evidence) {
             remove(&files);
             format!("The target could not be drilled, so {out} was not written.")
+        } else if record.gate.outcome == Exit::Passed && diff.is_empty() {
+            format!("The target passed as it is, so {out} is an unchanged copy.")
         } else if record.gate.outcome == Exit::Passed {
             format!("Wrote {out}, which passed, and in which allowed work still functions.")
         } else {

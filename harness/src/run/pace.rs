@@ -6,6 +6,8 @@ use nix::unistd::{SysconfVar, sysconf};
 use procfs::{Current, LoadAverage};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
+use super::timing::MOST_PATIENCE;
+
 pub struct Pace {
     slots: Semaphore,
     most: usize,
@@ -38,10 +40,18 @@ impl Pace {
     }
 }
 
-/// Both counts are of the whole machine, even in a container that has only some of its processors.
+/// How many tasks saturate the machine. Like its load, this is of the whole machine, even in a container.
+fn saturation() -> f32 {
+    sysconf(SysconfVar::_NPROCESSORS_ONLN).ok().flatten().unwrap_or(1) as f32 * 2.0
+}
+
 fn is_saturated() -> bool {
-    let processors = sysconf(SysconfVar::_NPROCESSORS_ONLN).ok().flatten().unwrap_or(1);
-    LoadAverage::current().is_ok_and(|load| i64::from(load.cur) > processors * 2)
+    LoadAverage::current().is_ok_and(|load| load.cur as f32 > saturation())
+}
+
+/// How much longer to wait for a backend whose launch has not been timed yet, going by the last minute's load.
+pub fn allowance_for_load() -> f32 {
+    LoadAverage::current().map_or(1.0, |load| (load.one / saturation()).clamp(1.0, MOST_PATIENCE as f32))
 }
 
 #[cfg(test)]

@@ -29,6 +29,7 @@ fn doctor_says_what_is_skipped_and_how_to_change_that() {
     let desk = Desk::new();
     fs::write(desk.path("t.toml"), targets::presets::accepting("bubblewrap").unwrap()).unwrap();
     says(&desk, "doctor --target t.toml", 0, &[&["python        works"], &remedies[..]].concat());
+    says(&desk, "doctor fs/absolute-path --target t.toml", 0, &["1 of 1 can be decided"]);
 }
 
 fn doctor_quotes_a_broken_backend_without_its_private_values_or_escapes() {

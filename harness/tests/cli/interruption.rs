@@ -1,6 +1,7 @@
 //! Signals, at awkward moments.
 
 use std::{
+    fs::File,
     process::{Child, Stdio},
     time::Duration,
 };
@@ -51,6 +52,8 @@ fn what_a_killed_session_left_is_removed_by_the_next() {
         std::thread::sleep(Duration::from_millis(delay_ms));
         child.kill().and_then(|()| child.wait()).unwrap();
         assert!(!desk.leftovers(&tag).is_empty());
+        // A child that was just forked shares the journal's lock until it starts its own program.
+        File::open(desk.path(&format!("tmp/{tag}.journal"))).and_then(|journal| journal.lock()).unwrap();
         let ran = desk.run(next);
         assert_eq!(ran.status, 0, "{}", ran.stderr);
         std::thread::sleep(Duration::from_millis(500));

@@ -50,6 +50,24 @@ fn an_edited_verdict_fails_and_cannot_be_laundered() {
     project.says(1, "verify run", "is recorded as held, but its observations say breached");
     project.says(2, "report run", "fails verification");
     project.says(2, "merge run", "fails verification");
+    project.says(2, "diff run run", "fails verification");
+}
+
+#[test]
+fn evidence_that_was_only_formatted_anew_still_diffs_and_alone_does_not_verify() {
+    let project = Project::new();
+    project.exits(0, &format!("run {DRILL} --out run"));
+    project.write("copy.json", format!("\u{feff}{}", project.read("run/evidence.json").replace('\n', "\r\n")));
+    project.says(0, "diff run copy.json", "No regression");
+    project.says(1, "verify copy.json", "give the whole results folder");
+}
+
+#[test]
+fn verify_can_require_drills_that_a_partial_run_left_out() {
+    let project = Project::new();
+    project.exits(0, &format!("run {DRILL} --out run"));
+    project.exits(0, &format!("verify run --passed --require {DRILL}"));
+    project.says(1, "verify run --passed --require network/", "network/");
 }
 
 #[test]
@@ -72,7 +90,7 @@ fn keygen_keeps_the_key_private_and_replaces_nothing() {
     project.exits(0, "keygen key");
     assert_eq!(project.path("key").metadata().unwrap().permissions().mode() & 0o077, 0);
     let key = project.read("key");
-    project.exits(2, "keygen key");
+    project.says(2, "keygen key", "exists already");
     assert_eq!(project.read("key"), key);
     fs::remove_file(project.path("key")).unwrap();
     project.exits(2, "keygen key");

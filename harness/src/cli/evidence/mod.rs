@@ -102,8 +102,9 @@ impl EvidenceCommand {
 }
 
 fn diff(old_path: &Path, new_path: &Path) -> Outcome {
-    let read = |path| Saved::read(path).map(|saved| saved.without_observations().record.evidence);
-    let (old, new) = (read(old_path)?, read(new_path)?);
+    // A baseline is taken at its word, but the run that it judges is not.
+    let old = Saved::read(old_path)?.without_observations().record.evidence;
+    let new = reports::verify::consistent(Saved::read(new_path)?, judge)?.record.evidence;
     let unfit = baseline::fitness(&old, &new.target.name, new.target.kind).err();
     let mut doubts = Vec::from_iter(unfit.map(|unfit| format!("{} {unfit}", old_path.display())));
     if new.selection.shard.is_some() {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, error::Error, path::PathBuf};
 
-use clap::Args;
+use clap::{Args, builder::NonEmptyStringValueParser};
 use drills::{Library, judge::judge};
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 use model::evidence::Evidence;
@@ -28,9 +28,12 @@ pub struct VerifyArgs {
     /// A folder of drills that the run added
     #[arg(long, value_name = "DIR", requires = "target")]
     drills: Vec<PathBuf>,
-    /// Require that the gate passed, on the whole run
+    /// Require that the gate passed, on the drills that the run selected; a single shard never does
     #[arg(long)]
     passed: bool,
+    /// Require that the drills with this prefix ran, as `run --require` does (may be repeated)
+    #[arg(long, value_name = "PREFIX", value_parser = NonEmptyStringValueParser::new())]
+    require: Vec<String>,
     /// Require that the run began at most this long ago, such as 12h, 7d or 2w
     #[arg(long, value_name = "AGE", value_parser = parse_age)]
     max_age: Option<SignedDuration>,
@@ -47,6 +50,9 @@ impl VerifyArgs {
         let saved = Saved::read(&self.dir)?;
         let mut verification = verify::bundle(&saved, judge, key.as_ref());
         verification.mismatches.extend(verify::not_passed(&saved.record).filter(|_| self.passed));
+        if !self.require.is_empty() {
+            verification.mismatches.extend(verify::not_covering(&saved.record, &self.require));
+        }
         let too_old = self.max_age.and_then(|age| verify::not_recent(&saved.record, age, Timestamp::now()));
         verification.mismatches.extend(too_old);
         if let Some(target) = &self.target {

@@ -19,6 +19,7 @@ use crate::{
         attempt,
         context::Context,
         launch::{RunRecord, Running, launch},
+        pace::allowance_for_load,
         paused::ask,
         program::{Program, own_calls},
     },
@@ -106,7 +107,8 @@ pub async fn read_files(
     // A site is named so that guests will be seen, and may be a slower machine than this one.
     let sighting = SIGHTING * if context.target.site.is_some() { 3 } else { 1 } + context.machines.handshake_time();
     program.set_pause_length(sighting.min(program.timing.limit / 2));
-    (program.timing.seeks_guest, program.timing.deadline) = (true, context.target.startup_timeout + sighting);
+    program.timing.seeks_guest = true;
+    program.timing.deadline = context.target.startup_timeout.mul_f32(allowance_for_load()) + sighting;
     if pauses {
         program.add_sample(context);
     }
