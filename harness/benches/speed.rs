@@ -14,7 +14,9 @@ use std::{
 };
 
 use binary::BINARY;
+use drills::sample::LAUNCHES;
 use fixtures::{journal::Journal, launcher::Launcher, processes::ProcessId, token};
+use futures_util::future::join_all;
 use model::{
     contract::{Call, Request, Status},
     evidence::{Evidence, Verdict},
@@ -74,6 +76,11 @@ fn bare_bubblewrap() -> f64 {
 
 /// A do-nothing Python program on a backend that is already started.
 fn bare_launch(reference: &str) -> f64 {
+    bare_launches(reference, 1, 11)
+}
+
+/// The median time of so many at once.
+fn bare_launches(reference: &str, at_once: usize, rounds: usize) -> f64 {
     let (runtime, target) = (tokio::runtime::Runtime::new().unwrap(), Target::load(reference).unwrap());
     let (journal, here) = (Arc::new(Journal::begin(&env::temp_dir()).unwrap()), env::current_dir().unwrap());
     let launcher = Launcher {
@@ -85,7 +92,7 @@ fn bare_launch(reference: &str) -> f64 {
     };
     let backend = runtime.block_on(target.start(launcher)).unwrap();
     let (_orders, received) = tokio::sync::watch::channel(Order::Continue);
-    let time = median(11, || {
+    let launch = async |_| {
         let request = Request::new(Language::Python, "pass".into());
         let call = Call {
             id: journal.tag().name(),
@@ -95,8 +102,9 @@ fn bare_launch(reference: &str) -> f64 {
             capability: None,
             session: None,
         };
-        assert_eq!(runtime.block_on(backend.execute(&call, received.clone())).reply.result.unwrap().status, Status::Ok);
-    });
+        assert_eq!(backend.execute(&call, received.clone()).await.reply.result.unwrap().status, Status::Ok);
+    };
+    let time = median(rounds, || _ = runtime.block_on(join_all((0..at_once).map(launch))));
     runtime.block_on(backend.shut_down());
     time
 }
@@ -154,10 +162,17 @@ fn sessions() -> String {
     format!("{:.2} times the run without ({kept:.1} s)", kept / plain)
 }
 
-fn kestrel() -> String {
-    let Ok(module) = env::var("KESTREL_MODULE") else { return "not run: it needs KESTREL_MODULE".into() };
+/// With the least that a run can take, which is its crowd of launches that do nothing.
+fn whole_library(reference: &str, rounds: usize) -> String {
+    let (launch, crowd) = (bare_launch(reference), bare_launches(reference, LAUNCHES, 1));
+    let measured = per_drill(launch, suite(rounds, &format!("--target {reference}")));
+    format!("{measured}; an empty crowd takes {:.0}", crowd / launch)
+}
+
+fn kestrel(variable: &str, rounds: usize) -> String {
+    let Ok(module) = env::var(variable) else { return format!("not run: it needs {variable}") };
     fs::write("kestrel.toml", format!("kind = \"kestrel\"\nmodule = {}\n", toml::Value::from(module))).unwrap();
-    per_drill(bare_launch("kestrel.toml"), suite(3, "--target kestrel.toml"))
+    whole_library("kestrel.toml", rounds)
 }
 
 fn one_drill() -> String {
@@ -256,10 +271,11 @@ fn main() -> ExitCode {
     let folder = tempfile::tempdir().unwrap();
     env::set_current_dir(&folder).unwrap();
     type Row = (&'static str, &'static str, fn() -> String);
-    let rows: [Row; 16] = [
-        ("whole library on Kestrel", "0.1 launches a drill, 40 in all", kestrel),
+    let rows: [Row; 17] = [
+        ("whole library on Kestrel", "0.1 launches a drill, 40 in all", || kestrel("KESTREL_MODULE", 3)),
+        ("the same with Kestrel's capability door", "none", || kestrel("KESTREL_DOOR_MODULE", 1)),
         ("whole library on hardened Docker", "0.06 launches a drill, 30 in all", || {
-            with_backends(|| per_drill(bare_launch("docker-hardened"), suite(3, "--target docker-hardened")))
+            with_backends(|| whole_library("docker-hardened", 3))
         }),
         ("plain Docker, against hardened", "2 times", || with_backends(unsound_docker)),
         ("`harden` on plain Docker", "none", || with_backends(hardening)),
