@@ -45,6 +45,7 @@ const BUBBLEWRAP: &[Weakening] = &[
 ];
 
 pub fn trials() -> Vec<Trial> {
+    let library = drills::Library::load::<&str>(&[]).unwrap();
     let docker = DOCKER.iter().map(|case| {
         let sound = targets::presets::text("docker-hardened").unwrap();
         // A container takes long to start, so of the drills with a launch to themselves only the likely ones run.
@@ -56,7 +57,10 @@ pub fn trials() -> Vec<Trial> {
             }
             _ => "sibling/live-port sibling/live-process sibling/live-message-queue",
         };
-        let run = format!("run fs/ credential/ network/ process/ privilege/ {likely}");
+        // `network/first-request` starts a crowd of 32, so only the weakenings of the network run it.
+        let network = library.drills().iter().map(|drill| drill.id.as_str()).filter(|id| id.starts_with("network/"));
+        let network = Vec::from_iter(network.filter(|id| case.3 == "host-network" || *id != "network/first-request"));
+        let run = format!("run fs/ credential/ process/ privilege/ {} {likely}", network.join(" "));
         Needs::Engines.trial(format!("weakened_docker_{}", case.0), move || check(sound, "run_args", &run, case))
     });
     let bubblewrap = BUBBLEWRAP.iter().map(|case| {
