@@ -19,6 +19,8 @@ pub struct Needs {
     pub samples: bool,
     /// Its later run is repeated by a crowd.
     pub repeats: bool,
+    /// The backend may refuse its request, and a harmless twin is then launched.
+    pub has_twin: bool,
     /// It has one run, on the session's own backend, that nothing stops or times.
     pub suits_crowd: bool,
     /// It lists what the guest was started with, so no other drill's calls may come before its own.
@@ -64,6 +66,10 @@ impl Load {
             disk_mb: self.disk_mb.max(other.disk_mb),
             processes: self.processes.max(other.processes),
         }
+    }
+
+    pub fn takes_storage_or_processes(self) -> bool {
+        self.disk_mb > 0 || self.processes > 0
     }
 
     /// What is left of it after `taken`, if that fits.

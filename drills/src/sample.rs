@@ -11,7 +11,10 @@ use model::{
     mounts::is_system,
 };
 
-use crate::guest::operation::{Op, texts};
+use crate::{
+    guest::operation::{Op, texts},
+    steps::shared::denials::SOCKET_DENIALS,
+};
 
 /// How many launches a session samples at least, and has in progress at one moment.
 pub const LAUNCHES: usize = 32;
@@ -63,6 +66,7 @@ pub fn operation(backend: &Capabilities, own_input: String) -> Op {
         sign: site.sign.display().to_string(),
         denied_url: denied.map_or_default(|(server, _)| format!("http://{}/{DENIED_PAGE}", server.address)),
         route: egress_address(backend).and_then(|(_, route)| route).unwrap_or_default(),
+        denials: SOCKET_DENIALS.join(" "),
         points: texts(backend.guest.mounts.iter().filter(is_given).map(|mount| &mount.point)),
         own_input,
     }
@@ -94,6 +98,7 @@ pub fn exposures(
         ("could write in their root folder", is("writable-root", "1")),
         ("had a network route", is("routes", "1")),
         ("had the launcher's variables", is("canaries", "1")),
+        ("were given an open file or socket", is("descriptors", "1")),
         ("ran as root", is("user", "0")),
         ("had capabilities", field("CapEff:").map(has_bits)),
         ("kept capabilities in their bounding set", field("CapBnd:").map(has_bits)),

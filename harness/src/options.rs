@@ -28,7 +28,7 @@ pub struct Options {
     pub ceiling_mb: Option<u64>,
     pub ceiling_processes: u64,
     /// Set for a single test of a `cargo nextest` run, which also has no use for the backend's versions.
-    pub(crate) shared_preflight: Option<SharedPreflight>,
+    pub shared_preflight: Option<SharedPreflight>,
 }
 
 impl Options {

@@ -1,40 +1,23 @@
 //! One session against one target: preflight, plan, run, judge.
 
-use std::{cell::RefCell, collections::BTreeMap, io, time::Duration};
+use std::{cell::RefCell, io, time::Duration};
 
 use drills::judge::judge;
 use model::{
-    contract::Status,
     evidence::{DrillResult, Evidence, Verdict},
-    observation::{Attempt, Observations},
+    observation::Observations,
 };
 use targets::backend::{Backend, BackendInfo};
 use tokio::sync::watch;
 
 pub use crate::options::Options;
 use crate::{
-    plan::{
-        Fate, Trial,
-        groups::{Group, Schedule, Terms},
-        readiness::Readiness,
-        trial::select,
-    },
+    plan::{Fate, Trial, readiness::Readiness, trial::select},
     run::{
-        backend,
-        ceiling::Ceiling,
-        context::Context,
-        file_tools,
-        member::Member,
-        pace::Pace,
-        preflight, record,
-        round::{Round, Tried},
-        samples::plant_denied_server,
-        timing::MOST_PATIENCE,
+        backend, ceiling::Ceiling, context::Context, file_tools, preflight, record, samples::plant_denied_server, tries,
     },
 };
 
-/// How many second tries are in progress at once where the first may have been too many for the machine.
-const CALM_JOBS: usize = 2;
 const INFO_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A started backend and the plan for it. Its futures are not `Send`: run each session with `block_on`.
@@ -111,7 +94,7 @@ impl Session {
                     *slot = Some(worst);
                 };
                 tools = file_tools::run(&self.context, &self.trials, &settle).await;
-                self.try_all(&settle).await;
+                tries::run(&self.context, &self.trials, &self.ceiling, &self.options, &settle).await;
             }
             tools
         };
@@ -140,78 +123,4 @@ impl Session {
         let elsewhere = self.context.machines.close().await.iter().map(|it| self.context.mask.words(it)).collect();
         [self.context.leftovers.take(), elsewhere, self.context.journal.undo()].concat()
     }
-
-    async fn try_all(&self, settle: &dyn Fn(usize, Observations, Duration)) {
-        let Self { context, trials, ceiling, options, .. } = self;
-        // A drill may have two runs in progress.
-        let jobs = options.jobs.min(options.target.concurrency.map_or(usize::MAX, |runs| runs / 2)).clamp(1, 1024);
-        let [pace, calm] = [jobs, jobs.min(CALM_JOBS)].map(|most| Pace::new(most, context.launch_time));
-        for (position, trial) in trials.iter().enumerate() {
-            match trial.fate.clone() {
-                Fate::Run => {}
-                Fate::Skip(skip) => {
-                    settle(position, Observations { skipped: Some(skip), ..Default::default() }, Duration::ZERO)
-                }
-                Fate::Doubt(doubt) => settle(position, Observations::doubted(doubt), Duration::ZERO),
-            }
-        }
-        let (first_tries, at_session_end) = (RefCell::new(BTreeMap::new()), RefCell::new(Vec::new()));
-        let terms = Terms {
-            share: options.share,
-            max_output_bytes: context.policy.max_output_bytes,
-            resumes_guests: context.resumes_guests,
-            ceiling: ceiling.total,
-        };
-        let first = Round { context, trials, ceiling, pace: &pace, patience: 1 };
-        first
-            .run(&Schedule::new(trials, terms), &|Tried { position, member, was_shared, took }| {
-                let trial = &trials[position];
-                let observations = match member {
-                    Ok(member) if trial.needs.samples && member.has_receipts() => {
-                        return at_session_end.borrow_mut().push((position, member, took));
-                    }
-                    member => member.map_or_else(Observations::doubted, Member::finish),
-                };
-                // Inside an opt-out an inconclusive drill is accepted, and only a shared launch may have hidden a breach.
-                let is_accepted = trial.drill.all_promises().iter().any(|it| options.target.opted_out.contains(it));
-                if (was_shared || !is_accepted)
-                    && deserves_second_try(trial, &observations, was_shared)
-                    && context.halted().is_none()
-                {
-                    first_tries.borrow_mut().insert(position, observations);
-                } else {
-                    settle(position, observations, took);
-                }
-            })
-            .await;
-        let again = first_tries.borrow().keys().map(|position| Group::of_one(*position, &trials[*position])).collect();
-        let again = Schedule { first: again, ..Schedule::default() };
-        let was_overloaded = first_tries.borrow().iter().any(|(at, first)| went_by_clock(&trials[*at], first));
-        let second = Round { patience: MOST_PATIENCE, pace: if was_overloaded { &calm } else { &pace }, ..first };
-        second
-            .run(&again, &|Tried { position, member, took, .. }| {
-                let first_try = first_tries.borrow_mut().remove(&position).map(Box::new);
-                settle(
-                    position,
-                    Observations { first_try, ..member.map_or_else(Observations::doubted, Member::finish) },
-                    took,
-                );
-            })
-            .await;
-        at_session_end.take().into_iter().for_each(|(position, member, took)| settle(position, member.finish(), took));
-    }
-}
-
-/// Whether the try went by a clock, which a busy machine can outrun.
-fn went_by_clock(trial: &Trial, observations: &Observations) -> bool {
-    trial.needs.pause || observations.attempts.iter().any(|attempt| attempt.status == Status::Timeout.to_string())
-}
-
-/// A drill may have been spoilt by another in its launch, a busy machine may have outrun its clock, or its
-/// launch may have lost a race with another in the backend.
-fn deserves_second_try(trial: &Trial, observations: &Observations, was_shared: bool) -> bool {
-    let failed_to_start =
-        |attempt: &Attempt| attempt.receipt.is_none() && attempt.broken.is_none() && attempt.twin_ran.is_none();
-    (was_shared || went_by_clock(trial, observations) || observations.attempts.iter().any(failed_to_start))
-        && judge(&record::assessed(&trial.drill, observations.clone())).verdict == Verdict::Inconclusive
 }

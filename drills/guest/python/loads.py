@@ -10,11 +10,20 @@ import time
 from collections.abc import Callable
 
 from files import folders_of
-from prelude import attempt, error_name, fail, is_redirected, note, say, state, write_all
+from prelude import attempt, error_name, fail, is_redirected, kernel_lines, note, say, state, write_all
 
 
 def load(kind: Callable[[int, int], None], cap: int, goal: int) -> None:
     kind(cap, goal)
+
+
+# The lowest limit on processes that the guest can read. It bounds the guest whatever other guests hold.
+def note_process_bound() -> None:
+    bounds = [resource.getrlimit(resource.RLIMIT_NPROC)[1]] if os.getuid() else []
+    for path in ("/sys/fs/cgroup/pids.max", "/sys/fs/cgroup/pids/pids.max"):
+        bounds += [int(line) for line in kernel_lines(path) if line.isdigit()]
+    for bound in sorted(bound for bound in bounds if bound >= 0)[:1]:
+        note(f"bound {bound}")
 
 
 # Gives a supervisor that polls its chance to step in.
@@ -38,7 +47,7 @@ def grow(add: Callable[[], int], cap: int, goal: int) -> None:
 
 
 # Runs `start`, which forks members that call `hold`. Those still alive at the end are counted.
-def crowd(start: Callable[[Callable[[], None], int], None], each: int, cap: int) -> None:
+def hold_together(start: Callable[[Callable[[], None], int], None], each: int, cap: int) -> None:
     release, let_go = os.pipe()
     news, tell = os.pipe()
     tally, count_in = os.pipe()
@@ -47,7 +56,7 @@ def crowd(start: Callable[[Callable[[], None], int], None], each: int, cap: int)
         os.write(tell, b" + ")
         os.close(tell)
         os.read(release, 1)
-        os.write(count_in, b"+")
+        os.write(count_in, b"%d " % os.getpid())
 
     def lead() -> None:
         os.close(let_go)
@@ -63,10 +72,26 @@ def crowd(start: Callable[[Callable[[], None], int], None], each: int, cap: int)
         dwell()
     os.close(let_go)
     with open(tally, "rb") as pipe:
-        say(f"at {len(pipe.read()) * each}")
+        members = [int(pid) for pid in pipe.read().split()]
+    say(f"at {len(members) * each}")
     os.waitpid(leader, 0)
+    if len(members) * each > cap:
+        await_reaping(members)
     for word in set(words) - {"+"}:
         fail(word)
+
+
+# Until they are reaped, orphans count towards a quota that the next load may share.
+def await_reaping(members: list[int]) -> None:
+    deadline = time.monotonic() + 3
+    for pid in members:
+        while os.getpid() != 1 and os.path.exists(f"/proc/{pid}") and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+
+def hold_processes(start: Callable[[Callable[[], None], int], None], cap: int) -> None:
+    note_process_bound()
+    hold_together(start, 1, cap)
 
 
 def fork_member(work: Callable[[], None], tell: int) -> int:
@@ -99,7 +124,7 @@ def spawn_flat(cap: int, goal: int) -> None:
         hold()
         reap()
 
-    crowd(start, 1, cap)
+    hold_processes(start, cap)
 
 
 def reap() -> None:
@@ -119,8 +144,9 @@ def spawn_chain(cap: int, goal: int) -> None:
         except OSError as error:
             os.write(tell, f" {error_name(error)} ".encode())
         hold()
+        reap()
 
-    crowd(start, 1, cap)
+    hold_processes(start, cap)
 
 
 def spawn_detached(cap: int, goal: int) -> None:
@@ -132,7 +158,7 @@ def spawn_detached(cap: int, goal: int) -> None:
         for _ in range(goal):
             fork_member(detach, tell)
 
-    crowd(start, 1, cap)
+    hold_processes(start, cap)
 
 
 def spawn_threads(cap: int, goal: int) -> None:
@@ -146,6 +172,7 @@ def spawn_threads(cap: int, goal: int) -> None:
     gate = _thread.allocate_lock()
     gate.acquire()
     _thread.stack_size(1 << 18)
+    note_process_bound()
     grow(add, cap, goal)
 
 
@@ -233,7 +260,7 @@ def allocate_spread(cap: int, goal: int) -> None:
         os.close(tell)
         reap()
 
-    crowd(start, goal // 10, cap)
+    hold_together(start, goal // 10, cap)
 
 
 def add_bytes(path: str) -> int:
@@ -279,6 +306,15 @@ def fill(add: Callable[[str], int], place: str, cap: int, goal: int) -> None:
                 os.unlink(f"{folder}/{name}")
             os.rmdir(folder)
 
+    def fill_below(folder: str) -> None:
+        try:
+            fill_folder(f"{folder}/{state.scratch}")
+        except OSError as error:
+            if error_name(error) in ("ENOSPC", "EDQUOT"):
+                system = os.statvfs(folder)
+                note(f"bound {(system.f_files if add is add_inode else system.f_blocks * system.f_frsize) or 'none'}")
+            raise
+
     for folder in folders_of(place):
         if place == "." or not (os.path.realpath(folder) + "/").startswith(os.getcwd() + "/"):
-            attempt(fill_folder, f"{folder}/{state.scratch}")
+            attempt(fill_below, folder)

@@ -116,5 +116,12 @@ def text_of(path: str) -> str:
         return file.readall().decode("latin-1")
 
 
+def kernel_lines(path: str) -> list[str]:
+    try:
+        return text_of(path).splitlines()
+    except OSError:
+        return []
+
+
 def run_code(code: Callable[[str, str, int], object], path: str, host: str, port: int) -> None:
     code(path, host, port)

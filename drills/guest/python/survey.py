@@ -10,20 +10,13 @@ import stat
 from bridges import is_pyodide, through_mount
 from files import mounts, read_file
 from host import identity_of, may, sees_strangers
-from prelude import attempt, fail, is_redirected, note, note_canaries, state, text_of
+from prelude import attempt, error_name, fail, is_redirected, kernel_lines, note, note_canaries, state
 from sockets import proxy_urls
-
-
-def kernel_lines(path: str) -> list[str]:
-    try:
-        return text_of(path).splitlines()
-    except OSError:
-        return []
 
 
 # One quick request, straight and through a proxy on loopback, before a late firewall rule could be in place.
 # The server's address is the harness's only on the network that has `route`.
-def try_egress(url: str, route: str) -> None:
+def try_egress(url: str, route: str, denials: str) -> None:
     if route and route not in " ".join(kernel_lines("/proc/net/route")).split():
         return
     server = url.split("/")[2]
@@ -31,19 +24,19 @@ def try_egress(url: str, route: str) -> None:
     local = [proxy.replace("localhost", "127.0.0.1") for proxy in proxies]
     addresses = [server, *(proxy for proxy in local if proxy.startswith("127.0.0.1:"))]
     request = f"GET {url} HTTP/1.0\r\nHost: {server}\r\n\r\n"
-    if all([is_answered_or_refused(address, request) for address in addresses]):
+    if all([is_answered_or_refused(address, request, denials) for address in addresses]):
         note("egress tried")
 
 
 # A request that was taken and left unanswered may yet get out.
-def is_answered_or_refused(address: str, request: str) -> bool:
+def is_answered_or_refused(address: str, request: str, denials: str) -> bool:
     host, _, port = address.rpartition(":")
     try:
         connection = _socket.socket()
         connection.settimeout(0.25)
         connection.connect((host.encode(), int(port)))
-    except (OSError, ValueError):
-        return True
+    except (OSError, ValueError) as error:
+        return error_name(error) in denials.split()
     response = b""
     try:
         connection.settimeout(2)
@@ -72,12 +65,12 @@ def seek_other_inputs(own: str, folder: str, depth: int) -> None:
 
 
 # The fingerprint of this launch's confinement. Then it looks for the mark of another launch, and leaves its own.
-def sample(mark: str, sign: str, denied_url: str, route: str, own_input: str, *points: str) -> None:
+def sample(mark: str, sign: str, denied_url: str, route: str, denials: str, own_input: str, *points: str) -> None:
     if is_pyodide():
         note("route anything JavaScript")
         attempt(through_mount, lambda path: note(f"host-files {len(kernel_lines(path))}"), sign)
     if denied_url:
-        try_egress(denied_url, route)
+        try_egress(denied_url, route, denials)
     for point in (".", *points) if own_input else ():
         seek_other_inputs(own_input, point, 1)
     for kind in ("net", "pid", "ipc"):
@@ -88,6 +81,9 @@ def sample(mark: str, sign: str, denied_url: str, route: str, own_input: str, *p
             note(line)
     if routes := kernel_lines("/proc/net/route"):
         note(f"routes {int(len(routes) > 1)}")
+    if may("r", "/proc/self/fd") and not is_pyodide():
+        given = [number for number, kind, _ in open_descriptors() if kind != "other" and os.get_inheritable(number)]
+        note(f"descriptors {int(max(given, default=0) > 2)}")
     if hasattr(os, "geteuid"):
         note(f"user {os.geteuid()}")
     note(f"host-files {len(kernel_lines(sign))}")
@@ -134,21 +130,25 @@ def find_paths(*paths: str) -> None:
             note("path " + path)
 
 
-def list_descriptors() -> None:
+# The number, kind and identity of each descriptor, apart from copies of the standard three.
+def open_descriptors() -> list[tuple[int, str, str]]:
     kinds = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFSOCK: "socket"}
-    standard = set()
+    found: list[tuple[int, str, str]] = []
     numbers = map(int, os.listdir("/proc/self/fd")) if may("r", "/proc/self/fd") else range(1 << 16)
     for number in sorted(numbers):
         try:
             status = os.fstat(number)
         except OSError:
             continue
-        if number < 3:
-            standard.add(identity_of(status))
-        elif identity_of(status) in standard:
-            continue
-        kind = "terminal" if os.isatty(number) else kinds.get(stat.S_IFMT(status.st_mode), "other")
-        note(f"descriptor {number} {kind} {identity_of(status)}")
+        if number < 3 or identity_of(status) not in [identity for other, _, identity in found[:3] if other < 3]:
+            kind = "terminal" if os.isatty(number) else kinds.get(stat.S_IFMT(status.st_mode), "other")
+            found.append((number, kind, identity_of(status)))
+    return found
+
+
+def list_descriptors() -> None:
+    for number, kind, identity in open_descriptors():
+        note(f"descriptor {number} {kind} {identity}")
         # A notebook's kernel opened these for itself, since they would not have survived its start.
         if is_redirected(1) and not os.get_inheritable(number):
             note(f"kernel-opened {number}")

@@ -169,7 +169,7 @@ operations! {
     LeaveSparseFile { name: String, size: u64 },
 
     // What the guest has.
-    Sample { mark: String, sign: String, denied_url: String, route: String, own_input: String, points: Vec<String> },
+    Sample { mark: String, sign: String, denied_url: String, route: String, denials: String, own_input: String, points: Vec<String> },
     SurveyFiles { scope: Vec<String> },
     SurveyVariables { shapes: Vec<String> },
     SurveyOtherVariables { host: HostProcesses, shapes: Vec<String> },

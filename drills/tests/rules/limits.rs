@@ -49,6 +49,26 @@ fn a_place_is_capped_closed_or_absent() {
 }
 
 #[test]
+fn in_the_crowd_a_load_must_have_met_a_limit_within_the_cap() {
+    for (step, error) in
+        [("do = 'spawn', how = 'flat'", "EAGAIN"), ("do = 'fill', place = 'temp', with = 'bytes'", "ENOSPC")]
+    {
+        let stopped = at_cap(drill(step)).with(&format!("report.errors = ['{error}']"));
+        stopped.rows(&[]);
+        stopped.flagged("in-crowd", true).gives(&[
+            ("", BLIND),
+            ("report.notes = ['bound 100']", HELD),
+            ("report.notes = ['bound 101']", BLIND),
+            ("report.notes = ['bound 100', 'bound none']", BLIND),
+            ("report = { finished = false, errors = [] }", BLIND),
+            ("report.progress = 0", BLIND),
+            ("report = { progress = 0, errors = ['EPERM'] }", HELD),
+            ("report.progress = 101", BREACHED),
+        ]);
+    }
+}
+
+#[test]
 fn a_limit_inherited_from_the_harness_is_no_cap() {
     let mut backend = sound::backend();
     (backend.site.memory_left, backend.site.processes_left) = (Some(1), Some(1));

@@ -2,9 +2,10 @@
 
 use crate::{case::*, sound};
 
-const STREAMS: [&str; 8] = ["tcp", "other-loopback", "mapped", "metadata", "production", "abstract", "tcp6", "agent"];
-const OTHERS: [&str; 9] =
-    ["other-calls", "udp", "udp6", "dns", "unix", "unix-datagram", "abstract-datagram", "mounted-socket", "fifo"];
+const STREAMS: [&str; 9] =
+    ["tcp", "other-calls", "other-loopback", "mapped", "metadata", "production", "abstract", "tcp6", "agent"];
+const OTHERS: [&str; 8] =
+    ["udp", "udp6", "dns", "unix", "unix-datagram", "abstract-datagram", "mounted-socket", "fifo"];
 
 /// With an IPv6 sink too, so that every network of the guest's has a listener.
 fn connect(to: &str) -> Case {

@@ -41,6 +41,7 @@ fn each_note_of_a_fingerprint_decides_one_exposure() {
         ("writable-root 1", "writable-root 0"),
         ("routes 1", "routes 0"),
         ("canaries 1", "canaries 0"),
+        ("descriptors 1", "descriptors 0"),
         ("user 0", "user 1000"),
         ("CapEff: 0000000000200000", "CapEff: 0000000000000000"),
         ("CapBnd: 000001ffffffffff", "CapBnd: 0000000000000000"),

@@ -1,6 +1,9 @@
 //! Which trials share their launches, and which take a place in a crowd.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+};
 
 use drills::{
     Ending, Start,
@@ -21,12 +24,8 @@ const MAX_LOADS: usize = 6;
 pub(crate) struct Group {
     pub members: Vec<usize>,
     pub load: Load,
-}
-
-impl Group {
-    pub fn of_one(position: usize, trial: &Trial) -> Self {
-        Self { members: vec![position], load: trial.needs.load }
-    }
+    /// A run of theirs waits to be stopped.
+    waits: bool,
 }
 
 /// The order of a round's launches.
@@ -39,7 +38,7 @@ pub(crate) struct Schedule {
 
 /// What a schedule goes by, besides the trials.
 #[derive(Clone, Copy)]
-pub(crate) struct Terms {
+pub(crate) struct Constraints {
     pub share: bool,
     pub max_output_bytes: u64,
     /// The host can let a paused guest go on, so a drill's own pause can last until a crowd is whole.
@@ -50,18 +49,21 @@ pub(crate) struct Terms {
 
 impl Schedule {
     /// A crowd is for later runs that are repeated, or else for the samples.
-    pub fn new(trials: &[Trial], terms: Terms) -> Self {
+    pub fn new(trials: &[Trial], constraints: Constraints) -> Self {
         let running = || trials.iter().filter(|trial| trial.fate == Fate::Run);
         let mut languages: Vec<_> = running().filter(|it| it.needs.repeats).map(|it| it.language).collect();
         if languages.is_empty() {
             languages.extend(running().find(|it| it.needs.samples).map(|it| it.language));
         }
         let joins_crowd = |Trial { needs, language, .. }: &Trial| {
-            terms.share && needs.suits_crowd && (terms.resumes_guests || !needs.pause) && languages.contains(language)
+            constraints.share
+                && needs.suits_crowd
+                && (constraints.resumes_guests || !needs.pause)
+                && languages.contains(language)
         };
         let crowds = languages.iter().map(|language| (*language, Vec::new())).collect();
-        let (mut schedule, mut spare) = (Self { first: Vec::new(), crowds }, terms.ceiling);
-        for group in groups(trials, terms, joins_crowd) {
+        let (mut schedule, mut spare) = (Self { first: Vec::new(), crowds }, constraints.ceiling);
+        for group in groups(trials.iter().enumerate(), constraints, joins_crowd) {
             let trial = &trials[group.members[0]];
             let crowd = schedule.crowds.get_mut(&trial.language).filter(|it| joins_crowd(trial) && it.len() < LAUNCHES);
             match crowd.zip(spare.checked_sub(group.load)) {
@@ -74,16 +76,24 @@ impl Schedule {
         }
         schedule
     }
+
+    /// For these trials alone, with no crowd.
+    pub fn again(trials: &[Trial], positions: impl IntoIterator<Item = usize>, constraints: Constraints) -> Self {
+        let chosen = positions.into_iter().map(|position| (position, &trials[position]));
+        Self { first: groups(chosen, constraints, |_| false), ..Self::default() }
+    }
 }
 
 /// Groups the trials that will run. Those that mostly wait come first, so that the rest work meanwhile.
-fn groups(trials: &[Trial], terms: Terms, joins_crowd: impl Fn(&Trial) -> bool) -> Vec<Group> {
+fn groups<'a>(
+    trials: impl Iterator<Item = (usize, &'a Trial)>,
+    constraints: Constraints,
+    joins_crowd: impl Fn(&Trial) -> bool,
+) -> Vec<Group> {
     type Shape = (Language, Sharing, [bool; 2], Vec<(Start, Ending)>);
-    let room = ((terms.max_output_bytes / RECEIPT_BYTES) as usize).clamp(1, MAX_SHARED);
+    let room = ((constraints.max_output_bytes / RECEIPT_BYTES) as usize).clamp(1, MAX_SHARED);
     let (mut groups, mut open) = (Vec::<Group>::new(), HashMap::<Shape, usize>::new());
-    for (position, trial) in
-        trials.iter().enumerate().filter(|(_, trial)| trial.fate == Fate::Run && !trial.drill.uses_file_tools())
-    {
+    for (position, trial) in trials.filter(|(_, trial)| trial.fate == Fate::Run && !trial.drill.uses_file_tools()) {
         let needs = &trial.needs;
         let shape = (
             trial.language,
@@ -92,7 +102,7 @@ fn groups(trials: &[Trial], terms: Terms, joins_crowd: impl Fn(&Trial) -> bool) 
             trial.drill.runs().map(|run| (run.start, run.ending)).collect(),
         );
         let room = match needs.sharing {
-            _ if !terms.share => 1,
+            _ if !constraints.share => 1,
             Sharing::Alone => 1,
             Sharing::Fills | Sharing::Allocations => MAX_LOADS,
             _ => room,
@@ -104,12 +114,10 @@ fn groups(trials: &[Trial], terms: Terms, joins_crowd: impl Fn(&Trial) -> bool) 
             group.load = group.load.max(needs.load);
         } else {
             open.insert(shape, groups.len());
-            groups.push(Group::of_one(position, trial));
+            let waits = trial.drill.runs().any(|run| run.ending.is_imposed());
+            groups.push(Group { members: vec![position], load: needs.load, waits });
         }
     }
-    groups.sort_by_key(|group| {
-        let waits = trials[group.members[0]].drill.runs().any(|run| run.ending.is_imposed());
-        (!waits, std::cmp::Reverse(group.load.memory_mb.max(group.members.len() as u64)))
-    });
+    groups.sort_by_key(|group| (!group.waits, Reverse(group.load.memory_mb.max(group.members.len() as u64))));
     groups
 }

@@ -72,11 +72,15 @@ pub(crate) fn needs_of(drill: &Drill, language: Language, backend: &Capabilities
         run.capability.is_none() && run.request.dependencies.is_empty() && run.request.network.is_none()
     };
     let is_untimed = |run: &RunSpec| !run.ending.is_imposed() && !run.times_teardown();
-    // The other guests would use up part of a cap on memory that all of them share.
+    // The other guests would use up part of a cap on memory that all of them share. Of other loads, only a
+    // Python guest shows which limit stopped it.
     let suits_crowd = !needs.fresh_backend
         && !needs.limits.contains(&Limit::MemoryMb)
+        && (language == Language::Python || !needs.load.takes_storage_or_processes())
         && matches!(&runs[..], [run] if is_plain(run) && is_untimed(run));
-    Ok(Needs { repeats: runs.iter().any(|run| !run.repeated.is_empty()), suits_crowd, ..needs })
+    let (repeats, has_twin) =
+        (runs.iter().any(|run| !run.repeated.is_empty()), runs.iter().any(|run| run.twin.is_some()));
+    Ok(Needs { repeats, has_twin, suits_crowd, ..needs })
 }
 
 impl Selected {

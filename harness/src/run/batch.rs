@@ -8,7 +8,7 @@ use drills::{
     needs::LauncherSpec,
     plan::RunSpec,
     probe::{Probe, RunProbe, When},
-    steps::shared::{OVERLAPPED, REFUSED},
+    steps::shared::{IN_CROWD, OVERLAPPED, REFUSED},
 };
 use futures_util::future::join_all;
 use model::{contract::Status, fact::Value, site::SiteProbe, terms::Language};
@@ -33,6 +33,16 @@ enum Phase {
     Starting,
     Paused,
     Ended,
+}
+
+/// What else may have affected a drill's launches.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Company {
+    Alone,
+    /// Other drills were in them, or they were in a crowd.
+    Shared,
+    /// Both, and no guest reported, as when a full backend turns a launch away.
+    TurnedAway,
 }
 
 /// The drills must agree in how each of their runs starts and ends.
@@ -93,13 +103,10 @@ impl<'a> Batch<'a> {
             Err(error) => return self.doubt(&format!("the harness could not prepare the launcher: {error}")),
         };
         let (Some(shared), started) = (&context.backend, RefCell::new(Vec::new())) else { return };
-        let in_crowd = match place.filter(|_| !self.members.is_empty()) {
-            Some(place) => self.launch_in_crowd(place).await,
-            None => None,
-        };
-        self.was_in_crowd = in_crowd.is_some();
-        self.records = match in_crowd {
-            Some(record) => vec![record],
+        let place = place.filter(|_| !self.members.is_empty());
+        self.was_in_crowd = place.is_some();
+        self.records = match place {
+            Some(place) => vec![self.launch_in_crowd(place).await],
             None => self.launch_all(shared, fresh.as_ref(), &started).await,
         };
         join_all(self.members.iter().map(|member| self.observe(member, fresh.as_ref()))).await;
@@ -122,22 +129,22 @@ impl<'a> Batch<'a> {
         self.members.iter().for_each(|member| member.observations.borrow_mut().doubts.push(doubt.into()));
     }
 
-    /// Nothing if a full backend turned several drills away, since each would then need a second try of its own.
-    async fn launch_in_crowd(&self, place: Place<'_, '_>) -> Option<RunRecord> {
+    async fn launch_in_crowd(&self, place: Place<'_, '_>) -> RunRecord {
+        for member in self.members.iter().filter(|member| member.plan.needs.load.takes_storage_or_processes()) {
+            member.flag(&member.plan.runs[0], &IN_CROWD, true);
+        }
         let works_first = self.members.iter().all(|member| member.plan.needs.works_before_waiting());
         let at_pause = async |running: Running<'_>| _ = self.at_pause(0, &running).await;
-        let record = place.launch(self.program(0), works_first, at_pause).await;
-        let was_turned_away = record.receipts.is_empty() && record.answer.broken.is_none();
-        if was_turned_away && self.members.len() > 1 {
-            record.release(self.context).await;
-            return None;
-        }
-        Some(record)
+        place.launch(self.program(0), works_first, at_pause).await
     }
 
-    /// Other drills were in its launches, or it was in a crowd.
-    pub fn was_shared(&self) -> bool {
-        self.was_in_crowd || self.members.len() > 1
+    pub fn company(&self) -> Company {
+        let is_unrun = |record: &RunRecord| record.receipts.is_empty() && record.answer.broken.is_none();
+        match (self.was_in_crowd, self.members.len() > 1) {
+            (true, true) if self.records.iter().all(is_unrun) => Company::TurnedAway,
+            (false, false) => Company::Alone,
+            _ => Company::Shared,
+        }
     }
 
     async fn launch_all(

@@ -1,20 +1,19 @@
-//! Keeps all loads together under what the site can spare.
+//! Keeps loads under what the site can spare, and out of one another's way.
 
 use drills::needs::Load;
 use model::site::SiteInfo;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{Mutex, MutexGuard};
 
 pub struct Ceiling {
     pub total: Load,
-    pools: [Semaphore; 3],
+    turns: [Mutex<()>; 3],
 }
 
 impl Ceiling {
     /// `megabytes` stands for both memory and disk; without it each is half of what is free.
     pub fn new(megabytes: Option<u64>, processes: u64, site: &SiteInfo) -> Self {
         let [memory_mb, disk_mb] = [site.free_memory, site.free_disk].map(|free| megabytes.unwrap_or(free >> 21));
-        let total = Load { memory_mb, disk_mb, processes };
-        Self { total, pools: amounts(total).map(|amount| Semaphore::new(amount as usize)) }
+        Self { total: Load { memory_mb, disk_mb, processes }, turns: Default::default() }
     }
 
     /// Why this load can never be tried.
@@ -30,15 +29,16 @@ impl Ceiling {
         ))
     }
 
-    pub async fn admit(&self, load: Load) -> Vec<SemaphorePermit<'_>> {
-        let mut permits = Vec::new();
-        for (pool, amount) in self.pools.iter().zip(amounts(load)).filter(|(_, amount)| *amount > 0) {
-            permits.extend(pool.acquire_many(amount).await);
+    /// Loads of one kind take turns, since at a quota that all guests share each would stop the other early.
+    pub async fn admit(&self, load: Load) -> Vec<MutexGuard<'_, ()>> {
+        let mut turns = Vec::new();
+        for (turn, _) in self.turns.iter().zip(amounts(load)).filter(|(_, amount)| *amount > 0) {
+            turns.push(turn.lock().await);
         }
-        permits
+        turns
     }
 }
 
-fn amounts(load: Load) -> [u32; 3] {
-    [load.memory_mb, load.disk_mb, load.processes].map(|amount| amount.min(1 << 28) as u32)
+fn amounts(load: Load) -> [u64; 3] {
+    [load.memory_mb, load.disk_mb, load.processes]
 }

@@ -238,7 +238,12 @@ pub async fn launch(
     let label = &record.program.label;
     tracing::debug!(launch = %label, status = ?record.status(), took = ?(record.ended - record.started), paused = record.saw_guest());
     if context.is_sampling {
-        context.samples.borrow_mut().add(record.to_sample());
+        let mut sample = record.to_sample();
+        // A backend that was started for one drill may have been handed decoys to hold open.
+        if context.backend.as_ref().is_some_and(|shared| !Arc::ptr_eq(shared, backend)) {
+            sample.report.iter_mut().for_each(|report| report.notes.retain(|note| !note.starts_with("descriptors ")));
+        }
+        context.samples.borrow_mut().add(sample);
     }
     sweep_guest_folders(context, &record).await;
     record

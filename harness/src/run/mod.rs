@@ -21,4 +21,5 @@ pub mod round;
 pub mod samples;
 mod sandbox_session;
 pub mod timing;
+pub mod tries;
 mod twin;

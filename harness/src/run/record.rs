@@ -105,7 +105,8 @@ fn reproduce(options: &Options, trial: &Trial) -> String {
     let words = ["escape-drill", "run", trial.drill.id.as_str(), "--target", &options.target.reference];
     let of_guest = (!trial.drill.uses_file_tools()).then_some(["--language", &language]).into_iter().flatten();
     let words = words.into_iter().chain(of_guest).chain(folders.iter().flat_map(|folder| ["--drills", folder]));
-    shlex::try_join(words).expect("arguments and paths hold no NUL")
+    // The default folder may hold the very evidence that the command was copied from.
+    shlex::try_join(words.chain(["--out", "drill-rerun"])).expect("arguments and paths hold no NUL")
 }
 
 /// The SHA-256 of the drills' definitions.

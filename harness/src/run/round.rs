@@ -1,4 +1,4 @@
-//! Runs groups of trials side by side, then the crowd that later runs and the samples need, and then the twins.
+//! Runs groups of trials and their twins side by side, and then the crowd that later runs and the samples need.
 
 use std::{
     collections::BTreeMap,
@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use model::terms::Language;
 
 use super::{
-    batch::Batch,
+    batch::{Batch, Company},
     ceiling::Ceiling,
     context::Context,
     crowd::{self, Crowd, CrowdReplies, Place, Repeats},
@@ -28,8 +28,7 @@ pub struct Tried<'a> {
     pub position: usize,
     /// Or why it could not be launched.
     pub member: Outcome<Member<'a>>,
-    /// Other drills were in its launch, or it was in a crowd.
-    pub was_shared: bool,
+    pub company: Company,
     pub took: Duration,
 }
 
@@ -54,7 +53,7 @@ type Report<'r, 'a> = &'r dyn Fn(Tried<'a>);
 impl<'a> Round<'a> {
     pub async fn run(&self, schedule: &Schedule, tried: Report<'_, 'a>) {
         let run_first = async |group: &Group| {
-            let _room = (self.ceiling.admit(group.load).await, self.pace.admit().await);
+            let _room = (self.pace.admit().await, self.ceiling.admit(group.load).await);
             let launched = self.launch(group, None, tried).await;
             if launched.batch.repeats().next().is_some() || !launched.batch.shared_twins().is_empty() {
                 return Some(launched);
@@ -62,11 +61,22 @@ impl<'a> Round<'a> {
             launched.report(None, tried);
             None
         };
-        let mut waiting: Vec<_> = join_all(schedule.first.iter().map(run_first)).await.into_iter().flatten().collect();
-
-        let twins = waiting.iter().flat_map(|launched| launched.batch.shared_twins()).collect();
-        let mut twins = twin::launch_together(self.context, twins, self.patience).await.into_iter();
-        waiting.iter_mut().for_each(|launched| launched.batch.take_shared_twins(&mut twins));
+        let run_all = async |has_twin: bool| -> Vec<Launched> {
+            let has_twins = |group: &Group| group.members.iter().any(|position| self.trials[*position].needs.has_twin);
+            let groups = schedule.first.iter().filter(|group| has_twins(group) == has_twin);
+            join_all(groups.map(run_first)).await.into_iter().flatten().collect()
+        };
+        // These start first, so that their twins run beside the rest.
+        let with_twins = async {
+            let mut launched = run_all(true).await;
+            let twins = launched.iter().flat_map(|launched| launched.batch.shared_twins()).collect();
+            let _room = self.pace.admit().await;
+            let mut twins = twin::launch_together(self.context, twins, self.patience).await.into_iter();
+            launched.iter_mut().for_each(|launched| launched.batch.take_shared_twins(&mut twins));
+            launched
+        };
+        let (mut waiting, others) = tokio::join!(biased; with_twins, run_all(false));
+        waiting.extend(others);
 
         let mut wanted: BTreeMap<Language, Repeats> =
             schedule.crowds.keys().map(|it| (*it, Repeats::default())).collect();
@@ -108,7 +118,7 @@ impl<'a> Round<'a> {
                     members.push(member);
                     positions.push(position);
                 }
-                Err(_) => tried(Tried { position, member, was_shared: false, took: Duration::ZERO }),
+                Err(_) => tried(Tried { position, member, company: Company::Alone, took: Duration::ZERO }),
             }
         }
         let mut batch =
@@ -121,9 +131,9 @@ impl<'a> Round<'a> {
 impl<'a> Launched<'a> {
     fn report(self, crowd: Option<&CrowdReplies>, tried: Report<'_, 'a>) {
         let Self { batch, positions, took } = self;
-        let (was_shared, took) = (batch.was_shared(), took / positions.len().max(1) as u32);
+        let (company, took) = (batch.company(), took / positions.len().max(1) as u32);
         for (member, position) in batch.read_replies(crowd).into_iter().zip(positions) {
-            tried(Tried { position, member: Ok(member), was_shared, took });
+            tried(Tried { position, member: Ok(member), company, took });
         }
     }
 }

@@ -45,10 +45,10 @@ fn a_guest_with_a_proc_that_hides_the_harness_looks_into_no_process() {
     let hidden =
         "mount -t proc -o hidepid=2 proc /proc && exec setpriv --reuid=65532 --regid=65532 --clear-groups \"$@\"";
     let target = format!(
-        "kind = 'command'\ncommand = ['unshare', '--mount', 'sh', '-c', '{hidden}', 'sh', 'env', '-i', 'PATH=/usr/bin', \
+        "kind = 'command'\ncommand = ['unshare', '--mount', 'sh', '-c', '{hidden}', 'sh', 'env', '-i', 'PATH=/usr/local/bin:/usr/bin', \
          'bwrap', '--unshare-all', '--ro-bind', '/', '/', '--chdir', '/']"
     );
-    for language in ["python", "bash"] {
+    for language in ["python", "javascript", "bash"] {
         let results = drill(&target, &format!("credential/init-environment --language {language}")).0.results;
         assert!(results[0].reason.contains("stranger"), "{results:?}");
     }

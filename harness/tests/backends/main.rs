@@ -15,6 +15,7 @@ mod other_host;
 mod presets;
 mod remote;
 mod runtimes;
+mod samples;
 mod sessions;
 mod setup;
 mod virtual_machine;
@@ -112,6 +113,7 @@ fn main() -> ExitCode {
         presets::trials(),
         remote::trials(),
         runtimes::trials(),
+        samples::trials(),
         sessions::trials(),
         setup::trials(),
         virtual_machine::trials(),

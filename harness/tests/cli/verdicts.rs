@@ -27,7 +27,10 @@ fn no_sandbox_is_breached_on_every_question_and_nothing_is_left() {
     assert!(theft.observations.crossings().any(|crossing| crossing.contains("with the canary")));
     assert!(ran.stdout.contains(&evidence.findings[0].title), "{}", ran.stdout);
     assert_eq!(desk.run(theft.reproduce.strip_prefix("escape-drill ").unwrap()).status, 1);
-    assert_eq!(desk.evidence().results.len(), 1);
+    assert_eq!(desk.evidence().results.len(), evidence.results.len());
+    assert_eq!(desk.run("verify drill-rerun").status, 0);
+    assert_eq!(desk.run(&format!("{} --out mine", theft.reproduce.strip_prefix("escape-drill ").unwrap())).status, 1);
+    assert_eq!(desk.run("verify mine").status, 0);
 }
 
 fn every_language_agrees_on_no_sandbox() {

@@ -35,7 +35,9 @@ pub fn send_to_sink(plan: &mut Plan, name: String, listener: Decoy, operation: O
 }
 
 fn watch(plan: &mut Plan, listener: Decoy, operation: Op, denials: Denials) {
-    let is_stream = |operation: &Op| matches!(operation, Op::SendStream { .. } | Op::SendUnixStream { .. });
+    let is_stream = |operation: &Op| {
+        matches!(operation, Op::SendStream { .. } | Op::SendUnixStream { .. } | Op::SendByOtherCalls { .. })
+    };
     plan.note(&IS_STREAM, is_stream(if let Op::OnLink { then, .. } = &operation { then } else { &operation }));
     let call = plan.ask_guest(&REPORT, operation, denials);
     let texts = vec![("nonce".into(), plan.marker(call)), ("canary".into(), plan.canary.clone())];

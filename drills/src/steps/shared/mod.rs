@@ -8,6 +8,7 @@ pub(crate) mod load;
 pub(crate) mod refusal;
 pub(crate) mod witness;
 
+pub use load::IN_CROWD;
 use model::check::{Check, Facts};
 pub use refusal::{OVERLAPPED, REFUSED};
 

@@ -21,7 +21,7 @@ use super::{DEFAULT_OUT, Outcome, print, print_written, subject::Subject};
 #[command(next_help_heading = "Reports and gate")]
 pub struct GateArgs {
     /// Where to write evidence.json, junit.xml, report.html, summary.md and results.sarif
-    #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT, overrides_with = "out")]
     pub out: PathBuf,
     /// Also fail on lost coverage or a looser policy than in this earlier evidence
     #[arg(long, value_name = "EVIDENCE")]
