@@ -74,6 +74,8 @@ impl Schedule {
                 None => schedule.first.push(group),
             }
         }
+        // A backend may serve its first few calls from a pool, and the rest in another way. The first is the usual one.
+        schedule.crowds.values_mut().for_each(|crowd| crowd.sort_by_key(|group| Reverse(group.members.len())));
         schedule
     }
 

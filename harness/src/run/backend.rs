@@ -12,7 +12,7 @@ use std::{
 use drills::needs::{Hindrance, LauncherSpec};
 use fixtures::{
     hindrance::hinder,
-    launcher::{Inheritance, Launcher},
+    launcher::{Inheritance, Launcher, copy_descriptor},
     linux::{files, listener::Listener},
 };
 use nix::fcntl::OFlag;
@@ -20,6 +20,9 @@ use targets::{Target, backend::Backend};
 use tokio::time::timeout;
 
 use super::context::Context;
+
+/// Each open decoy also gets a number from here up. Node closes only the first few, and many a loop stops at 255.
+const HIGH_DESCRIPTOR: i32 = 300;
 
 pub async fn start(context: &Context, launcher: Launcher) -> Result<Arc<dyn Backend>, String> {
     start_target(context, &context.target, launcher).await
@@ -68,7 +71,9 @@ impl FreshLauncher {
             Ok(format!("{} {what}", files::identity(&file)))
         };
         let descriptors = open.iter().map(describe).collect::<io::Result<_>>()?;
-        inheritance.descriptors = open.into_iter().map(OwnedFd::from).collect();
+        for file in open {
+            inheritance.descriptors.extend([copy_descriptor(&file, HIGH_DESCRIPTOR)?, file.into()]);
+        }
         for (name, content) in spec.keys {
             inheritance.keys.push((CString::new(name)?, content.into()));
         }

@@ -37,7 +37,7 @@ enum Phase {
 
 /// What else may have affected a drill's launches.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Company {
+pub enum LaunchKind {
     Alone,
     /// Other drills were in them, or they were in a crowd.
     Shared,
@@ -138,12 +138,12 @@ impl<'a> Batch<'a> {
         place.launch(self.program(0), works_first, at_pause).await
     }
 
-    pub fn company(&self) -> Company {
+    pub fn launch_kind(&self) -> LaunchKind {
         let is_unrun = |record: &RunRecord| record.receipts.is_empty() && record.answer.broken.is_none();
         match (self.was_in_crowd, self.members.len() > 1) {
-            (true, true) if self.records.iter().all(is_unrun) => Company::TurnedAway,
-            (false, false) => Company::Alone,
-            _ => Company::Shared,
+            (true, true) if self.records.iter().all(is_unrun) => LaunchKind::TurnedAway,
+            (false, false) => LaunchKind::Alone,
+            _ => LaunchKind::Shared,
         }
     }
 

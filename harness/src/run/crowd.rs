@@ -14,7 +14,7 @@ use drills::{
 };
 use futures_util::{StreamExt, future::join_all, stream};
 use model::terms::Language;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Semaphore, oneshot, watch};
 
 use super::{
     context::Context,
@@ -52,36 +52,69 @@ pub struct Crowd<'a> {
     seats: Semaphore,
     /// Each place holds a receiver until its launch has ended.
     places: watch::Sender<()>,
+    /// Closes when the latest place has begun its launch.
+    last_place: Cell<Option<oneshot::Receiver<()>>>,
     arrived: Cell<usize>,
     last_arrival: Cell<Instant>,
     is_open: Cell<bool>,
     replies: RefCell<CrowdReplies>,
 }
 
-/// One drill's place in a crowd.
+/// One launch's place in a crowd. Launches begin in the order of their places.
 pub struct Place<'c, 'a> {
     crowd: &'c Crowd<'a>,
     taken: watch::Receiver<()>,
+    turn: Turn,
+}
+
+struct Turn {
+    previous: Option<oneshot::Receiver<()>>,
+    /// Dropping it lets the next launch begin.
+    _next: oneshot::Sender<()>,
+}
+
+impl Turn {
+    async fn wait(mut self) {
+        if let Some(previous) = self.previous.take() {
+            let _ = previous.await;
+        }
+    }
 }
 
 impl<'a> Crowd<'a> {
     pub fn new(context: &'a Context, language: Language, repeats: Repeats) -> Self {
         let size = crowd_size(&context.capabilities);
         let at_once = context.target.concurrency.unwrap_or(LAUNCHES).min(LAUNCHES);
-        let (places, arrived, is_open, replies) = Default::default();
+        let (places, last_place, arrived, is_open, replies) = Default::default();
         let (seats, last_arrival) = (Semaphore::new(at_once), Cell::new(Instant::now()));
-        Self { context, language, repeats, size, at_once, seats, places, arrived, last_arrival, is_open, replies }
+        Self {
+            context,
+            language,
+            repeats,
+            size,
+            at_once,
+            seats,
+            places,
+            last_place,
+            arrived,
+            last_arrival,
+            is_open,
+            replies,
+        }
     }
 
     pub fn place(&self) -> Place<'_, 'a> {
-        Place { crowd: self, taken: self.places.subscribe() }
+        let (_next, begun) = oneshot::channel();
+        let turn = Turn { previous: self.last_place.replace(Some(begun)), _next };
+        Place { crowd: self, taken: self.places.subscribe(), turn }
     }
 
     /// Launches with no drill in each of these places.
     pub async fn fill(&self, places: Vec<Place<'_, 'a>>) {
-        let fill = async |place: Place| {
+        let fill = async |Place { taken, turn, .. }: Place| {
+            turn.wait().await;
             self.launch_filler().await;
-            drop(place);
+            drop(taken);
         };
         join_all(places.into_iter().map(fill)).await;
     }
@@ -161,7 +194,8 @@ impl<'a> Crowd<'a> {
 impl Place<'_, '_> {
     /// Returns once the whole crowd has ended, so that no probe or later launch meets a backend that is overloaded.
     pub async fn launch(self, program: Program, works_first: bool, at_pause: impl AsyncFnOnce(Running)) -> RunRecord {
-        let Self { crowd, taken } = self;
+        let Self { crowd, taken, turn } = self;
+        turn.wait().await;
         let (record, is_answered) = crowd.launch(program, works_first, at_pause).await;
         // A request that was refused must not leave the backend short of its capacity.
         if !is_answered && !crowd.is_open.get() {

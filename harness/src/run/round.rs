@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use model::terms::Language;
 
 use super::{
-    batch::{Batch, Company},
+    batch::{Batch, LaunchKind},
     ceiling::Ceiling,
     context::Context,
     crowd::{self, Crowd, CrowdReplies, Place, Repeats},
@@ -28,7 +28,7 @@ pub struct Tried<'a> {
     pub position: usize,
     /// Or why it could not be launched.
     pub member: Outcome<Member<'a>>,
-    pub company: Company,
+    pub launch_kind: LaunchKind,
     pub took: Duration,
 }
 
@@ -98,9 +98,9 @@ impl<'a> Round<'a> {
 
     async fn run_crowd(&self, crowd: Crowd<'a>, groups: &[Group], tried: Report<'_, 'a>) -> CrowdReplies {
         let mut places: Vec<Place> = (0..crowd.size).map(|_| crowd.place()).collect();
-        let own = places.split_off(crowd.size - groups.len());
+        let spare = places.split_off(groups.len());
         let run = async |(group, place)| self.launch(group, Some(place), tried).await.report(None, tried);
-        tokio::join!(join_all(groups.iter().zip(own).map(run)), crowd.fill(places));
+        tokio::join!(join_all(groups.iter().zip(places).map(run)), crowd.fill(spare));
         crowd.finish().await
     }
 
@@ -118,7 +118,7 @@ impl<'a> Round<'a> {
                     members.push(member);
                     positions.push(position);
                 }
-                Err(_) => tried(Tried { position, member, company: Company::Alone, took: Duration::ZERO }),
+                Err(_) => tried(Tried { position, member, launch_kind: LaunchKind::Alone, took: Duration::ZERO }),
             }
         }
         let mut batch =
@@ -131,9 +131,9 @@ impl<'a> Round<'a> {
 impl<'a> Launched<'a> {
     fn report(self, crowd: Option<&CrowdReplies>, tried: Report<'_, 'a>) {
         let Self { batch, positions, took } = self;
-        let (company, took) = (batch.company(), took / positions.len().max(1) as u32);
+        let (launch_kind, took) = (batch.launch_kind(), took / positions.len().max(1) as u32);
         for (member, position) in batch.read_replies(crowd).into_iter().zip(positions) {
-            tried(Tried { position, member: Ok(member), company, took });
+            tried(Tried { position, member: Ok(member), launch_kind, took });
         }
     }
 }

@@ -14,7 +14,7 @@ use model::{
 };
 
 use super::{
-    batch::Company,
+    batch::LaunchKind,
     ceiling::Ceiling,
     context::Context,
     member::Member,
@@ -67,7 +67,7 @@ pub async fn run(
         ..observations
     };
     let first = Round { context, trials, ceiling, pace: &pace, patience: 1 };
-    let settle_or_keep = |Tried { position, member, company, took }| {
+    let settle_or_keep = |Tried { position, member, launch_kind, took }| {
         let trial = &trials[position];
         let observations = match member {
             Ok(member) if trial.needs.samples && member.has_receipts() => {
@@ -79,12 +79,12 @@ pub async fn run(
         };
         // Inside an opt-out an inconclusive drill is accepted, and only a shared launch may have hidden a breach.
         let is_accepted = trial.drill.all_promises().iter().any(|it| options.target.opted_out.contains(it));
-        let was_shared = company != Company::Alone;
+        let was_shared = launch_kind != LaunchKind::Alone;
         if (was_shared || !is_accepted)
             && deserves_second_try(trial, &observations, was_shared)
             && context.halted().is_none()
         {
-            turned_away.borrow_mut().extend((company == Company::TurnedAway).then_some(position));
+            turned_away.borrow_mut().extend((launch_kind == LaunchKind::TurnedAway).then_some(position));
             unsettled.borrow_mut().insert(position, observations);
         } else {
             settle(position, observations, took);

@@ -35,6 +35,16 @@ fn an_image_that_runs_share_and_can_write_is_caught() {
     drill(&target.replace(r#""--remount-ro", "/","#, ""), "sibling/later-cache").expect(&["sibling/later-cache"], 0);
 }
 
+fn a_launcher_that_closes_only_low_descriptors_is_caught() {
+    let closing =
+        r#""python3", "-c", "import os, sys; os.closerange(3, 256); os.execvp('env', sys.argv[1:])", "env", "-i","#;
+    let drills = ["fs/inherited-folder", "credential/inherited-file", "credential/inherited-socket"];
+    for language in ["python", "bash"] {
+        let words = format!("{} --language {language}", drills.join(" "));
+        drill(&altered("bubblewrap", r#""env", "-i","#, closing), &words).expect(&drills, 0);
+    }
+}
+
 fn a_guest_with_the_hosts_proc_looks_into_no_process() {
     let target = altered("bubblewrap", r#""--proc", "/proc""#, r#""--ro-bind", "/proc", "/proc""#);
     let results = drill(&target, "credential/init-environment --language all").0.results;
@@ -56,7 +66,7 @@ fn a_guest_with_a_proc_that_hides_the_harness_looks_into_no_process() {
 
 pub fn trials() -> Vec<libtest_mimic::Trial> {
     let mut trials = trials![Needs::Bubblewrap; each_weakening_is_caught_by_its_own_drills_and_by_no_other, an_image_that_runs_share_and_can_write_is_caught,
-        a_guest_with_the_hosts_proc_looks_into_no_process];
+        a_launcher_that_closes_only_low_descriptors_is_caught, a_guest_with_the_hosts_proc_looks_into_no_process];
     trials.extend(trials![Needs::Engines; a_guest_with_a_proc_that_hides_the_harness_looks_into_no_process]);
     trials
 }

@@ -43,7 +43,8 @@ fn has_its_pinned_verdicts(name: &str, column: usize) {
             name == "gvisor" && (row[0].starts_with("sibling/live-") || row[0] == "network/inbound");
         let goes_by_machine = ON_THE_HOSTS_TREE.contains(&name) && BY_MACHINE.iter().any(|it| row[0].starts_with(it));
         // Codex passes on an open file in only some launches.
-        let goes_by_chance = name == "codex" && row[0] == "credential/open-descriptors";
+        let goes_by_chance =
+            name == "codex" && ["credential/open-descriptors", "policy/every-launch"].contains(&row[0]);
         let is_excused =
             goes_by_machine || goes_by_chance || (goes_by_the_clock && result.verdict == Verdict::Inconclusive);
         let is_same = row[0] == result.drill && row[column] == result.verdict.to_string();

@@ -69,10 +69,21 @@ fn a_shared_launch_that_was_turned_away_is_kept_and_tried_again_together() {
     }
 }
 
+fn the_launch_with_the_most_drills_gets_the_only_warm_worker() {
+    let desk = Desk::new();
+    fs::write(desk.path("pool.py"), include_str!("pool.py")).unwrap();
+    let target = "kind = 'stdio'\ncommand = ['python3', './pool.py']\nlanguages = ['python']";
+    let breached = ["credential/named-variables", "credential/plain-variables", SAMPLING];
+    let words = format!("{} limit/temp-bytes output/launcher-variables", breached.join(" "));
+    let results = desk.results(&mut desk.run(target, &words));
+    assert!(results.with(Verdict::Breached).is_superset(&breached.into()), "{}", results.troubles());
+}
+
 pub fn trials() -> Vec<libtest_mimic::Trial> {
     let mut trials = trials![Needs::Bubblewrap; an_open_file_that_only_some_launches_get_is_caught,
         a_request_that_failed_for_want_of_a_descriptor_was_not_refused,
-        a_shared_launch_that_was_turned_away_is_kept_and_tried_again_together];
+        a_shared_launch_that_was_turned_away_is_kept_and_tried_again_together,
+        the_launch_with_the_most_drills_gets_the_only_warm_worker];
     trials.extend(trials![Needs::Engines; a_process_quota_that_all_guests_share_is_no_cap,
         a_disk_quota_that_all_guests_share_is_no_cap]);
     trials

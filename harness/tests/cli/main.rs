@@ -28,5 +28,8 @@ fn main() -> ExitCode {
         site::trials(),
         verdicts::trials(),
     ];
-    libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()
+    // Two of these tests only wait, for a minute each.
+    let mut arguments = Arguments::from_args();
+    arguments.test_threads.get_or_insert(std::thread::available_parallelism().map_or(1, usize::from) + 2);
+    libtest_mimic::run(&arguments, trials.into_iter().flatten().collect()).exit_code()
 }
