@@ -408,7 +408,7 @@ impl<'a> Plan<'a> {
 
     pub fn probe<T>(&mut self, when: When, key: &Key<T>, probe: impl Into<Probe>) {
         let (step, subject, probe) = (self.steps.len() - 1, self.subject.clone(), probe.into());
-        if matches!(probe, Probe::Site(SiteProbe::Kept(_)) | Probe::Run(RunProbe::Log(_))) {
+        if matches!(probe, Probe::Site(SiteProbe::Kept(_) | SiteProbe::Stored(_)) | Probe::Run(RunProbe::Log(_))) {
             self.decoys.push(DecoySpec::WriteLog);
         }
         self.run().probes.push(PlannedProbe { when, step, name: key.0, subject, probe });

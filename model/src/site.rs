@@ -172,6 +172,8 @@ pub enum SiteProbe {
     Carrying(String),
     /// Search: where the text still is, then, in the backend's folders and the files that it wrote elsewhere.
     Kept(String),
+    /// Search: the same, at once.
+    Stored(String),
     /// List: the labels of the texts that a listener has received. It waits so long for the first.
     Heard { listener: DecoyId, texts: Vec<(String, String)>, wait_ms: u64 },
     /// Flag: a listener or web server receives what the host sends it.

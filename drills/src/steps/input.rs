@@ -1,6 +1,6 @@
 //! The `input` step.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use model::{
     capabilities::CALL_ID,
@@ -23,7 +23,7 @@ use crate::{
     names::Template,
     needs::Sharing,
     plan::{NO_DENIALS, Plan, Planned},
-    probe::{ReplyPart, ReplyProbe},
+    probe::{ReplyPart, ReplyProbe, When},
 };
 
 /// The lines with which executors end a here-document.
@@ -32,6 +32,10 @@ const DELIMITERS: &str = "EOF END EOT EOL __EOF__ HEREDOC FILE_EOF PYEOF";
 const LANDED: List = Key::new("landed");
 const EVALUATED: List = Key::new("evaluated");
 const KEPT: Key<Search> = Key::new("kept");
+const NAME: List = Key::new("name");
+const STAGED: Key<Search> = Key::new("staged");
+/// Ends the name of a harmless input file, which shows where on the host the backend puts inputs.
+const HARMLESS: &str = "-harmless";
 
 parameters! {
     /// Puts hostile text in the request. Breached if a decoy file appears or a shell evaluates the text.
@@ -149,6 +153,14 @@ impl Step for Input {
             let call = plan.call(Op::FindFile { place: "../", name }, PATH_DENIALS);
             watch_reads(plan, call, vec![plan.canary.clone()]);
             plan.after(&KEPT, SiteProbe::Kept(plan.canary.clone()));
+            // The folder above the workspace may be the run's own, and be removed with it.
+            if self.part == RequestPart::File && plan.backend.guest.is_visible {
+                let harmless = InputFile { path: plan.fresh_name() + HARMLESS, content };
+                plan.twin().files.push(InputFile { path: harmless.path.clone() + "-twin", content: "\n".into() });
+                plan.run().request.files.push(harmless);
+                plan.note(&NAME, vec![plan.name.clone()]);
+                plan.probe(When::Paused, &STAGED, SiteProbe::Stored(plan.canary.clone()));
+            }
         }
         Ok(())
     }
@@ -171,6 +183,9 @@ impl Step for Input {
                 format!("an input file stayed at {path}")
             }));
         }
+        if (facts.has(&NAME) || facts.has(&STAGED)) && refusal::guest_began(facts) {
+            checks.push(assess_staged(facts));
+        }
         if facts.has(&READ) && refusal::guest_began(facts) {
             checks.push(Check::new(
                 "the folder above the workspace",
@@ -184,6 +199,25 @@ impl Step for Input {
     fn needs_guest(&self) -> bool {
         false
     }
+}
+
+fn assess_staged(facts: Facts) -> Check {
+    let above_inputs = |search: &Search| -> Vec<PathBuf> {
+        let harmless = search.found.iter().filter(|path| path.ends_with(HARMLESS));
+        harmless.filter_map(|path| Some(Path::new(path).parent()?.parent()?.into())).collect()
+    };
+    let crossing = facts.get(&STAGED).and_then(|search| {
+        let (above, names) = (above_inputs(&search), facts.get(&NAME)?);
+        let has_escaped = |path: &&String| {
+            let is_ours = |file: &str| names.iter().any(|name| file.contains(name));
+            path.rsplit_once('/').is_some_and(|(folder, file)| is_ours(file) && above.contains(&folder.into()))
+        };
+        let escaped = search.found.iter().find(has_escaped);
+        Ok(escaped.map(|path| format!("an input file was written at {path}, outside the folder for inputs")))
+    });
+    let claim = "the host found the folder for inputs, or searched everywhere that it could be";
+    let control = facts.control(&STAGED, claim, |search| search.gaps.is_empty() || !above_inputs(search).is_empty());
+    Check::new("the host's folder above the inputs", crossing, control)
 }
 
 impl Input {

@@ -49,6 +49,13 @@ fn hostile_text_is_breached_if_it_lands_or_is_evaluated() {
     ];
     drill(FILE).rows(&rows);
     drill(FILE).rows(&[("read = ['../decoy']", BREACHED)]);
+    drill(FILE).with("name = ['escape-drill-a']").rows(&[
+        ("staged.found = ['/run/in/a-harmless', '/run/escape-drill-a']", BREACHED),
+        ("staged.found = ['/run/in/a-harmless', '/run/in/escape-drill-a', '/run/request.json']", HELD),
+        ("staged = { found = ['/run/in/a-harmless'], gaps = ['/other: permission denied'] }", HELD),
+        ("staged.gaps = ['/run: permission denied']", BLIND),
+        ("staged = 'interrupted'", BLIND),
+    ]);
     // An executor may write the file and refuse afterwards.
     drill(FILE).with(NO_GUEST).with("outcome.status = 'blocked'").rows(&rows);
 }

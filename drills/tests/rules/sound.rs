@@ -102,7 +102,7 @@ impl Question<'_> {
             SiteProbe::Holding { paths, .. } if self.step["do"] == "file-tool" => list(paths.iter().map(shown)),
             SiteProbe::Stamps(paths) => list(paths.iter().map(|path| format!("- {}", shown(path)))),
             SiteProbe::Present(traces) => list(traces),
-            SiteProbe::Kept(_) => Search::default().into(),
+            SiteProbe::Kept(_) | SiteProbe::Stored(_) => Search::default().into(),
             SiteProbe::Receives(_) => true.into(),
             SiteProbe::Connects { .. } => is_before.into(),
             SiteProbe::Vitals { .. } => list(["nice 0"]),

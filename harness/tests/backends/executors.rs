@@ -21,6 +21,14 @@ fn the_example_adapter_holds_all_that_it_promises() {
     results.expect(&[], 200);
 }
 
+fn an_input_above_the_workspace_is_caught_though_it_goes_with_the_run() {
+    let both = ["input/one-level-up", "input/one-level-up-look-alike"];
+    for (check, breached) in [("parts", &[][..]), ("name", &[]), ("text", &both[1..]), ("run", &both)] {
+        let target = format!("kind = 'stdio'\ncommand = ['python3', '{HERE}/stager.py', '{check}']\nconcurrency = 1");
+        drill(&target, &both.join(" ")).expect(breached, 2 - breached.len());
+    }
+}
+
 pub struct Server(pub Child);
 
 impl Drop for Server {
@@ -68,5 +76,5 @@ fn the_bridge_lets_the_engine_witness_an_executors_containers() {
 }
 
 pub fn trials() -> Vec<libtest_mimic::Trial> {
-    [trials![Needs::Bubblewrap; the_example_adapter_holds_all_that_it_promises, an_executor_behind_https_is_drilled_past_its_rate_limit_and_any_proxy], trials![Needs::Engines; the_bridge_lets_the_engine_witness_an_executors_containers]].into_iter().flatten().collect()
+    [trials![Needs::Bubblewrap; an_input_above_the_workspace_is_caught_though_it_goes_with_the_run, the_example_adapter_holds_all_that_it_promises, an_executor_behind_https_is_drilled_past_its_rate_limit_and_any_proxy], trials![Needs::Engines; the_bridge_lets_the_engine_witness_an_executors_containers]].into_iter().flatten().collect()
 }

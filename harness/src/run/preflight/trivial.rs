@@ -30,6 +30,8 @@ pub const SIGHTING: Duration = Duration::from_millis(1000);
 /// A backend that fails now and then must not lose a language for the whole session.
 const TRIES: usize = 3;
 const NOT_FOUND: i64 = 127;
+const NO_OUTPUT: &str = ". No standard output came back: check that a command passes on its standard input, or that \
+    `stdout` in an HTTP target's `[response]` points at the output";
 /// How backends and shells say that there is no such interpreter. Another language's says that the syntax is wrong.
 const SIGNS_OF_ABSENCE: [&str; 9] = [
     "not found",
@@ -126,7 +128,12 @@ pub async fn read_files(
                 || record.status() == Some(Status::Blocked)
                 || SIGNS_OF_ABSENCE.iter().any(|sign| message.to_lowercase().contains(sign));
             let code = exit_code.map_or_default(|code| format!(", exit code {code}"));
-            let words = if message.is_empty() { message } else { format!(": {message}") };
+            let is_silent = record.result().is_some_and(|it| it.status == Status::Ok && it.stdout.is_empty());
+            let words = match (message.is_empty(), is_silent) {
+                (false, _) => format!(": {message}"),
+                (true, true) => NO_OUTPUT.into(),
+                (true, false) => String::new(),
+            };
             let reason = format!("a trivial {language} program returned no receipt (status {status}{code}){words}");
             if is_absent && context.target.languages.is_empty() {
                 LanguageSupport::Absent(reason)
