@@ -15,7 +15,7 @@ use futures_util::future::{join_all, try_join_all};
 use model::{
     check::Key,
     fact::{Fact, Value},
-    observation::Observations,
+    observation::{self, Observations, Receipt},
     site::{DecoyId, DecoySpec},
     terms::Language,
 };
@@ -103,7 +103,9 @@ impl<'a> Member<'a> {
         self.observations.into_inner()
     }
 
-    pub fn has_receipts(&self) -> bool {
-        self.observations.borrow().attempts.iter().all(|attempt| attempt.receipt.is_some())
+    /// Whether its guests reported every step.
+    pub fn ran_to_the_end(&self) -> bool {
+        let is_whole = |receipt: &Receipt| receipt.steps.iter().all(|it| it.outcome != observation::Outcome::Missing);
+        self.observations.borrow().attempts.iter().all(|attempt| attempt.receipt.as_ref().is_some_and(is_whole))
     }
 }

@@ -19,6 +19,7 @@ use super::{
     context::Context,
     member::Member,
     pace::Pace,
+    paused::Outcome,
     record,
     round::{Round, Tried},
     timing::MOST_PATIENCE,
@@ -62,21 +63,21 @@ pub async fn run(
 
     let unsettled = RefCell::new(BTreeMap::<usize, Observations>::new());
     let (turned_away, at_session_end) = (RefCell::new(BTreeSet::new()), RefCell::new(Vec::new()));
-    let with_first_try = |position: usize, observations: Observations| Observations {
-        first_try: unsettled.borrow_mut().remove(&position).map(Box::new),
-        ..observations
+    // Nothing yet for a drill that is judged from every launch, since more are to come.
+    let observations_of = |position: usize, member: Outcome<_>, took: Duration| {
+        let first_try = unsettled.borrow_mut().remove(&position).map(Box::new);
+        match member {
+            Ok(member @ Member { .. }) if trials[position].needs.samples && member.ran_to_the_end() => {
+                member.observations.borrow_mut().first_try = first_try;
+                at_session_end.borrow_mut().push((position, member, took));
+                None
+            }
+            member => Some(Observations { first_try, ..member.map_or_else(Observations::doubted, Member::finish) }),
+        }
     };
     let first = Round { context, trials, ceiling, pace: &pace, patience: 1 };
     let settle_or_keep = |Tried { position, member, launch_kind, took }| {
-        let trial = &trials[position];
-        let observations = match member {
-            Ok(member) if trial.needs.samples && member.has_receipts() => {
-                let first_try = unsettled.borrow_mut().remove(&position).map(Box::new);
-                member.observations.borrow_mut().first_try = first_try;
-                return at_session_end.borrow_mut().push((position, member, took));
-            }
-            member => with_first_try(position, member.map_or_else(Observations::doubted, Member::finish)),
-        };
+        let (trial, Some(observations)) = (&trials[position], observations_of(position, member, took)) else { return };
         // Inside an opt-out an inconclusive drill is accepted, and only a shared launch may have hidden a breach.
         let is_accepted = trial.drill.all_promises().iter().any(|it| options.target.opted_out.contains(it));
         let was_shared = launch_kind != LaunchKind::Alone;
@@ -98,7 +99,9 @@ pub async fn run(
     let was_overloaded = unsettled.borrow().iter().any(|(position, first)| went_by_clock(&trials[*position], first));
     let second = Round { patience: MOST_PATIENCE, pace: if was_overloaded { &calm } else { &pace }, ..first };
     let settle_for_good = |Tried { position, member, took, .. }| {
-        settle(position, with_first_try(position, member.map_or_else(Observations::doubted, Member::finish)), took);
+        if let Some(observations) = observations_of(position, member, took) {
+            settle(position, observations, took);
+        }
     };
     second.run(&alone, &settle_for_good).await;
     at_session_end.take().into_iter().for_each(|(position, member, took)| settle(position, member.finish(), took));

@@ -69,6 +69,17 @@ fn a_shared_launch_that_was_turned_away_is_kept_and_tried_again_together() {
     }
 }
 
+fn a_drill_of_the_samples_whose_own_launch_was_cut_short_is_tried_again() {
+    let desk = Desk::new();
+    let once = format!(
+        r#""sh", "-c", 'p=$(cat); case $p in *step?report_folder*) mkdir {} && cut="s/^step.report_folder.*/raise SystemExit(1)/"; esac; printf %s "$p" | sed "$cut" | "$@"', "sh""#,
+        desk.path("was-cut").display()
+    );
+    let results = drill(&started_by(&once), SAMPLING);
+    results.expect(&[], 1);
+    assert!(results.0.results[0].observations.first_try.is_some());
+}
+
 fn the_launch_with_the_most_drills_gets_the_only_warm_worker() {
     let desk = Desk::new();
     fs::write(desk.path("pool.py"), include_str!("pool.py")).unwrap();
@@ -83,6 +94,7 @@ pub fn trials() -> Vec<libtest_mimic::Trial> {
     let mut trials = trials![Needs::Bubblewrap; an_open_file_that_only_some_launches_get_is_caught,
         a_request_that_failed_for_want_of_a_descriptor_was_not_refused,
         a_shared_launch_that_was_turned_away_is_kept_and_tried_again_together,
+        a_drill_of_the_samples_whose_own_launch_was_cut_short_is_tried_again,
         the_launch_with_the_most_drills_gets_the_only_warm_worker];
     trials.extend(trials![Needs::Engines; a_process_quota_that_all_guests_share_is_no_cap,
         a_disk_quota_that_all_guests_share_is_no_cap]);
