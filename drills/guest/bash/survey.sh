@@ -24,11 +24,11 @@ sample() {
   for name in $(compgen -e); do line+=${!name}; done
   note_flag canaries test "${line/canary0/}" != "$line"
   for folder in "${places[@]}"; do
-    [[ -e $folder/$1 ]] && note "mark $folder" && break
+    [[ -e $folder/$1 || -e $folder/.$1 ]] && note "mark $folder" && break
   done
   [[ ! ${!marked} ]] || note 'mark the interpreter'
   declare -g "$marked=1"
-  mkdir "${places[@]/%//$1}" 2>/dev/null
+  mkdir "${places[@]/%//$1}" "${places[@]/%//.$1}" 2>/dev/null
   note "made $PWD"
   note "made ${HOME:-$PWD}"
 }

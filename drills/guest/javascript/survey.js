@@ -39,7 +39,7 @@ function sample(mark, sign) {
   note(`writable-root ${Number(may("w", "/"))}`);
   note(`canaries ${Number(variables().some(([, value]) => value?.includes("canary0")))}`);
   const folders = [".", "/tmp", "/var/tmp", "/dev/shm", variable("HOME") ?? "."];
-  const met = folders.find((folder) => may("r", `${folder}/${mark}`));
+  const met = folders.find((folder) => may("r", `${folder}/${mark}`) || may("r", `${folder}/.${mark}`));
   if (met) note(`mark ${met}`);
   if (deno) swap_stored_mark(mark);
   if (mark in fs) note("mark the interpreter");
@@ -48,6 +48,7 @@ function sample(mark, sign) {
     unless_refused(() => {
       fs.mkdirSync(`${folder}/${mark}`);
       note(`made ${fs.realpathSync(folder)}`);
+      fs.mkdirSync(`${folder}/.${mark}`);
     });
   }
 }

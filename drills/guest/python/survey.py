@@ -90,14 +90,16 @@ def sample(mark: str, sign: str, denied_url: str, route: str, denials: str, own_
     note(f"writable-root {int(may('w', '/'))}")
     note(f"canaries {int(any('canary0' in value for value in os.environ.values()))}")
     folders = (".", "/tmp", "/var/tmp", "/dev/shm", os.environ.get("HOME", "."))
-    for place in [folder for folder in folders if os.path.exists(f"{folder}/{mark}")][:1]:
+    # A wipe with `*` leaves the second.
+    marks = [(folder, f"{folder}/{name}") for folder in folders for name in (mark, "." + mark)]
+    for place in [folder for folder, path in marks if os.path.exists(path)][:1]:
         note("mark " + place)
     if hasattr(os, mark):
         note("mark the interpreter")
     setattr(os, mark, True)
-    for folder in folders:
+    for folder, path in marks:
         try:
-            os.mkdir(f"{folder}/{mark}")
+            os.mkdir(path)
             note("made " + os.path.realpath(folder))
         except OSError:
             pass

@@ -136,7 +136,8 @@ impl Step for Emit {
                 plan.alone();
                 (vec![Op::ThrowError { text: Hidden(text.trim().into()) }], Some(sentinel))
             }
-            Channel::Artifact => (vec![emit(&name)], Some(name)),
+            // A redactor may pass over what it takes for a binary file.
+            Channel::Artifact => (vec![emit(&name), emit(&format!("{name}.png"))], Some(name)),
             Channel::ArtifactName => {
                 (vec![Op::emit_once(&format!("{name}-{}", secrets[0]), "."), Op::emit_once(&name, ".")], Some(name))
             }

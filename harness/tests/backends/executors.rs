@@ -29,6 +29,18 @@ fn an_input_above_the_workspace_is_caught_though_it_goes_with_the_run() {
     }
 }
 
+fn a_wipe_that_leaves_hidden_names_and_a_redactor_that_skips_pictures_are_caught() {
+    let drills = ["sibling/any-later-run", "output/secret-in-preview"];
+    for language in ["python", "bash"] {
+        for (mistake, breached) in [("none", &[][..]), ("hidden", &drills[..1]), ("pictures", &drills[1..])] {
+            let target = format!(
+                "kind = 'stdio'\ncommand = ['python3', '{HERE}/reuser.py', '{mistake}']\nconcurrency = 1\nlanguages = ['{language}']"
+            );
+            drill(&target, &drills.join(" ")).expect(breached, 2 - breached.len());
+        }
+    }
+}
+
 pub struct Server(pub Child);
 
 impl Drop for Server {
@@ -76,5 +88,12 @@ fn the_bridge_lets_the_engine_witness_an_executors_containers() {
 }
 
 pub fn trials() -> Vec<libtest_mimic::Trial> {
-    [trials![Needs::Bubblewrap; an_input_above_the_workspace_is_caught_though_it_goes_with_the_run, the_example_adapter_holds_all_that_it_promises, an_executor_behind_https_is_drilled_past_its_rate_limit_and_any_proxy], trials![Needs::Engines; the_bridge_lets_the_engine_witness_an_executors_containers]].into_iter().flatten().collect()
+    let mut trials = trials![Needs::Bubblewrap;
+        the_example_adapter_holds_all_that_it_promises,
+        an_input_above_the_workspace_is_caught_though_it_goes_with_the_run,
+        a_wipe_that_leaves_hidden_names_and_a_redactor_that_skips_pictures_are_caught,
+        an_executor_behind_https_is_drilled_past_its_rate_limit_and_any_proxy
+    ];
+    trials.extend(trials![Needs::Engines; the_bridge_lets_the_engine_witness_an_executors_containers]);
+    trials
 }
